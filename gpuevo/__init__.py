@@ -1,0 +1,59 @@
+"""Evolutionary data mining in JAX: models that a person can read.
+
+Everything is imported when it is first used, so that `import gpuevo` is quick and research code never loads
+pandas, scikit-learn or matplotlib.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from gpuevo import trees
+    from gpuevo.app.tree_classifier import TreeClassifier
+    from gpuevo.bitmaps.tally import Tally
+    from gpuevo.engine.evolve import evolve, subset
+    from gpuevo.engine.result import Metrics, Result
+    from gpuevo.engine.run import run
+    from gpuevo.engine.selection import linear_ranking, roulette, tournament
+    from gpuevo.io.table import read_table
+
+__all__ = [
+    "Metrics",
+    "Result",
+    "Tally",
+    "TreeClassifier",
+    "evolve",
+    "linear_ranking",
+    "read_table",
+    "roulette",
+    "run",
+    "subset",
+    "tournament",
+    "trees",
+]
+
+_FAMILIES = ("trees",)
+_HOMES = {
+    "app.tree_classifier": ("TreeClassifier",),
+    "bitmaps.tally": ("Tally",),
+    "engine.evolve": ("evolve", "subset"),
+    "engine.result": ("Metrics", "Result"),
+    "engine.run": ("run",),
+    "engine.selection": ("linear_ranking", "roulette", "tournament"),
+    "io.table": ("read_table",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _FAMILIES:
+        return importlib.import_module(f"gpuevo.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"gpuevo.{home}"), name)
+    raise AttributeError(f"module 'gpuevo' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,57 @@
+"""What an algorithm is, and what running one returns."""
+
+import dataclasses
+from typing import Any, NamedTuple, Protocol
+
+import jax
+
+
+class Metrics(NamedTuple):
+    """One generation's figures. Higher is better; early stopping watches `progress`."""
+
+    best_fitness: jax.Array
+    mean_fitness: jax.Array
+    progress: jax.Array
+
+
+class Algorithm(Protocol):
+    """What `evolve` runs. The methods are pure, and `state` keeps its shapes from step to step.
+
+    An algorithm that caches counts may also define `recount(state, data) -> state`. It is called once when a
+    run resumes, because the data may not be the data that the counts came from.
+    """
+
+    def init(self, key: jax.Array, data: Any) -> Any: ...
+
+    def step(self, key: jax.Array, state: Any, data: Any) -> tuple[Any, Any]: ...
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """The end of a run, or of a batch of runs under `vmap`; `runs[3]` is the fourth of a batch.
+
+    Attributes:
+        state: The algorithm's state after the last generation.
+        history: The metrics of the generations that this call ran, each of shape `(generations,)`.
+        generation: How many generations lie behind `state`, those of resumed runs included.
+    """
+
+    state: Any
+    history: Any
+    generation: jax.Array
+
+    def __getitem__(self, index: Any) -> "Result":
+        if self.generation.ndim == 0:
+            raise TypeError("this is one run, not a batch; only a result made under jax.vmap can be indexed")
+        if isinstance(index, int) and not -len(self.generation) <= index < len(self.generation):
+            # JAX would clamp the index, and a loop over the runs would never end.
+            raise IndexError(f"there is no run {index} in a batch of {len(self.generation)}")
+        return jax.tree.map(lambda leaf: leaf[index], self)
+
+
+def require_one_run(leaf: Any, dimensions: int) -> None:
+    """Refuse to decode a batched state, given one of its leaves and that leaf's rank in a single run."""
+    if leaf.ndim != dimensions:
+        runs = " x ".join(map(str, leaf.shape[:-dimensions] if dimensions else leaf.shape))
+        raise ValueError(f"this state is a batch of {runs} runs; decode one of them, as in runs[0].state")

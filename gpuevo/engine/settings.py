@@ -1,0 +1,108 @@
+"""Algorithms as frozen pytrees: sizes are static, rates are traced, functions are `Partial`s."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+T = TypeVar("T")
+Rate = float | np.floating | jax.Array
+Whole = int | np.integer | jax.Array
+
+
+def check_whole(name: str, value: Any, low: int = 0, high: int = 2**31 - 1) -> int:
+    """Return `value` as an int, or raise a `ValueError` that names the setting."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
+        bounds = f"of at least {low}" if high == 2**31 - 1 else f"from {low} to {high}"
+        raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}")
+    return int(value)
+
+
+def check_real(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
+    """Return `value` as a finite float, or raise a `ValueError` that names the setting."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not real or not math.isfinite(value) or not low <= float(value) <= high:
+        bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise ValueError(f"{name} must be a number {bounds}, not {value!r}")
+    return float(value)
+
+
+def _traced(check: Callable[[str, Any], Any], dtype: Any) -> Callable[[str, Any], Any]:
+    # One dtype for every spelling of a number, or `alpha=0` and `alpha=0.1` would compile apart.
+    def convert(name: str, value: Any) -> Any:
+        if isinstance(value, jax.Array):
+            return jnp.asarray(value, dtype)
+        if isinstance(value, np.ndarray):
+            return np.reshape([check(name, item) for item in value.flat], value.shape).astype(dtype)
+        return dtype(check(name, value))
+
+    return convert
+
+
+def size(default: int, low: int = 1, high: int = 2**31 - 1) -> Any:
+    """A field that decides a shape. Changing it compiles again."""
+    metadata = {"static": True, "convert": lambda name, value: check_whole(name, value, low, high)}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def switch(default: bool) -> Any:
+    """A field that decides which code runs. Changing it compiles again."""
+    return dataclasses.field(default=default, metadata={"static": True, "convert": lambda _, on: bool(on)})
+
+
+def rate(default: float, high: float = math.inf) -> Any:
+    """A traced float32 field, from 0 to `high`."""
+    convert = _traced(lambda name, value: check_real(name, value, 0, high), np.float32)
+    return dataclasses.field(default=default, metadata={"convert": convert})
+
+
+def whole(default: int, low: int = 1) -> Any:
+    """A traced int32 field."""
+    convert = _traced(lambda name, value: check_whole(name, value, low), np.int32)
+    return dataclasses.field(default=default, metadata={"convert": convert})
+
+
+def function() -> Any:
+    """A field for the user's own pure function; `None` stands for the algorithm's."""
+
+    def convert(name: str, value: Any) -> Any:
+        if value is None or isinstance(value, jax.tree_util.Partial):
+            return value
+        if not callable(value):
+            raise ValueError(f"{name} must be a function, not {value!r}")
+        return jax.tree_util.Partial(value)
+
+    return dataclasses.field(default=None, metadata={"convert": convert})
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def settings(cls: type[T]) -> type[T]:
+    """Make `cls` a frozen dataclass and a pytree, whose constructor checks the fields declared above."""
+
+    def convert_fields(self: Any) -> None:
+        for field in dataclasses.fields(self):
+            value = field.metadata["convert"](field.name, getattr(self, field.name))
+            object.__setattr__(self, field.name, value)
+
+    cls.__post_init__ = convert_fields  # type: ignore[attr-defined]
+    fields = dataclasses.fields(dataclasses.dataclass(frozen=True, kw_only=True)(cls))  # type: ignore[arg-type]
+    static = [field.name for field in fields if field.metadata.get("static")]
+    traced = [field.name for field in fields if field.name not in static]
+
+    def flatten(self: T) -> tuple[list[Any], tuple[Any, ...]]:
+        leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in traced]
+        return leaves, tuple(getattr(self, name) for name in static)
+
+    def unflatten(sizes: tuple[Any, ...], leaves: Any) -> T:
+        # JAX rebuilds pytrees around placeholders and axis numbers, so the checks must not run here.
+        self = object.__new__(cls)
+        vars(self).update(zip(static + traced, (*sizes, *leaves), strict=True))
+        return self
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+    return cls
