@@ -1,0 +1,153 @@
+"""The first door to the rows: how many of each class pass a conjunction of tests.
+
+A literal is `2 * test`, or `2 * test + 1` for the rows that fail it. Literal 0 passes every row, and pads.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.sharding import Mesh, PartitionSpec
+
+from gpuevo.bitmaps.devices import AXIS, by_rows, on_each_device
+from gpuevo.bitmaps.layout import power_of_two
+from gpuevo.bitmaps.packing import everywhere, popcount
+from gpuevo.bitmaps.table import Rows, Table, by_class
+
+
+def cover(rows: Rows, literals: jax.Array) -> jax.Array:
+    """Return the bitmaps, `(..., words)`, of the rows that pass all `literals`, `(..., length)`."""
+    return _cover(rows.index, rows.valid, literals)
+
+
+@jax.jit
+def _cover(index: jax.Array, valid: jax.Array, literals: jax.Array) -> jax.Array:
+    # Unrolled, so that XLA fuses the loads and never stores a literal's bitmap.
+    for place in range(literals.shape[-1]):
+        valid = valid & _passing(index, lax.index_in_dim(literals, place, axis=-1, keepdims=False))
+    return valid
+
+
+@jax.jit
+def _passing(index: jax.Array, literal: jax.Array) -> jax.Array:
+    return bitmaps(index, literal >> 1) ^ everywhere(literal & 1)[..., None]
+
+
+def bitmaps(index: jax.Array, tests: jax.Array) -> jax.Array:
+    """Return the rows of `index` for `tests`, which must be in range."""
+    return index.at[tests].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def count(table: Table, literals: jax.Array, wanted: jax.Array) -> jax.Array:
+    """Return the class counts, `(..., classes)`, of conjunctions `(..., length)`; zeros where not `wanted`.
+
+    Only wanted conjunctions cost anything. Padding costs least when it stands last in each conjunction, and
+    short conjunctions come before long ones.
+    """
+    rows = table.rows
+    counts = _merging_counter(table.classes, table.mesh)(
+        rows.index,
+        rows.block_class,
+        rows.valid[None],
+        literals.reshape(wanted.size, -1),
+        jnp.where(wanted, 0, -1).reshape(-1),
+    )
+    return counts.reshape(*wanted.shape, -1)
+
+
+@functools.cache
+def _merging_counter(classes: int, mesh: Mesh | None) -> Callable[..., jax.Array]:
+    """Return the counter, with a `vmap` rule that joins the batch's work into one list.
+
+    Batched as it stands, the loop would give every run a chunk of its own, as often as the busiest needs one.
+    `subsets` holds a validity mask for each subset of rows, and `owner` names each conjunction's, or is -1.
+    """
+
+    def local(*arrays: jax.Array) -> jax.Array:
+        counts = _count_list(*arrays, classes=classes)
+        return counts if mesh is None else lax.psum(counts, AXIS)
+
+    whole = PartitionSpec()
+    specs = (by_rows(2), by_rows(1), by_rows(2), whole, whole)
+    counter = jax.custom_batching.custom_vmap(on_each_device(local, mesh, specs, whole))
+
+    @counter.def_vmap
+    def merged(runs: int, batched: list[bool], *arrays: jax.Array) -> tuple[jax.Array, bool]:
+        def of_run(run: Any) -> list[jax.Array]:
+            return [array[run] if each else array for array, each in zip(arrays, batched, strict=True)]
+
+        if batched[0] or batched[1]:  # each run has a table of its own
+            return lax.map(lambda run: counter(*of_run(run)), jnp.arange(runs)), True
+        index, block_class, subsets = arrays[:3]
+        literals, owner = (
+            array if each else jnp.broadcast_to(array, (runs, *array.shape))
+            for array, each in zip(arrays[3:], batched[3:], strict=True)
+        )
+        if batched[2]:
+            owner = jnp.where(owner < 0, -1, owner + subsets.shape[1] * jnp.arange(runs)[:, None])
+            subsets = subsets.reshape(-1, subsets.shape[-1])
+        # The runs are interleaved, which keeps short conjunctions before long ones.
+        literals = literals.swapaxes(0, 1).reshape(owner.size, -1)
+        counts = counter(index, block_class, subsets, literals, owner.T.reshape(-1))
+        return counts.reshape(-1, runs, classes).swapaxes(0, 1), True
+
+    return counter
+
+
+def _count_list(*arrays: jax.Array, classes: int) -> jax.Array:
+    """Count this device's rows.
+
+    A CPU takes small chunks, and skips padding where a whole chunk has it. On a GPU each chunk costs a trip to
+    the host, so chunks are large, and padding is read from the cache for less than a branch would cost.
+    """
+    items, words = len(arrays[3]), arrays[0].shape[1]
+
+    def form(chunk_words: int, fewest: int, most: int, skip_padding: bool) -> Callable[..., jax.Array]:
+        chunk = min(max(power_of_two(chunk_words // words), fewest), most, items)
+        return functools.partial(_count_chunks, classes=classes, chunk=chunk, skip_padding=skip_padding)
+
+    return lax.platform_dependent(
+        *arrays,
+        cpu=form(2**14, 4, 64, True),
+        default=form(2**23, 64, max(512, items // 64), False),
+    )
+
+
+def _count_chunks(
+    index: jax.Array,
+    block_class: jax.Array,
+    subsets: jax.Array,
+    literals: jax.Array,
+    owner: jax.Array,
+    *,
+    classes: int,
+    chunk: int,
+    skip_padding: bool,
+) -> jax.Array:
+    items, longest = literals.shape
+    wanted = owner >= 0
+    places = jnp.cumsum(wanted, dtype=jnp.int32)
+    work = jnp.full(items + chunk, items, jnp.int32)
+    work = work.at[jnp.where(wanted, places - 1, items + chunk)].set(jnp.arange(items), mode="drop")
+    blocks = len(block_class)
+
+    def count_chunk(length: int, literals: jax.Array, owner: jax.Array) -> jax.Array:
+        valid = subsets if len(subsets) == 1 else bitmaps(subsets, owner)
+        passing = _cover(index, valid, literals[:, :length])
+        return by_class(popcount(passing).reshape(chunk, blocks, -1).sum(axis=-1), block_class, classes)
+
+    steps = sorted({-(-longest // 2), longest}) if skip_padding else [longest]
+    forms = [functools.partial(count_chunk, length) for length in steps]
+
+    def count_next(number: jax.Array, counts: jax.Array) -> jax.Array:
+        chosen = lax.dynamic_slice_in_dim(work, number * chunk, chunk)
+        conjunctions = literals.at[chosen].get(mode="fill", fill_value=0)
+        length = jnp.where(conjunctions > 0, jnp.arange(1, longest + 1), 0).max()
+        owners = owner.at[chosen].get(mode="fill", fill_value=0)
+        found = lax.switch((length > jnp.array(steps)).sum(), forms, conjunctions, owners)
+        return counts.at[chosen].set(found, mode="drop")
+
+    return lax.fori_loop(0, -(-places[-1] // chunk), count_next, jnp.zeros((items, classes), jnp.int32))

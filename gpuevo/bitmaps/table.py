@@ -1,0 +1,114 @@
+"""A prepared table on the device."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh, PartitionSpec
+
+from gpuevo.bitmaps.devices import by_rows, on_each_device
+from gpuevo.bitmaps.packing import pack, popcount
+
+
+class Rows(NamedTuple):
+    """Rows in class-padded blocks. On a mesh, the last axis of each array is split between the devices."""
+
+    index: jax.Array  # (tests, words): the rows that pass each test
+    valid: jax.Array  # (words,): the positions that hold a row of the current subset
+    block_class: jax.Array  # (blocks,)
+    origin: jax.Array  # (32 * words,): the table's row at each position, or -1
+
+    @property
+    def word_class(self) -> jax.Array:
+        return jnp.repeat(self.block_class, len(self.valid) // len(self.block_class))
+
+
+class Tests(NamedTuple):
+    """The candidate tests. A column's are numbered in a row, and neighbours ask nearly the same."""
+
+    columns: jax.Array  # (): how many columns have tests
+    first: jax.Array  # (padded columns + 1,): each column's first test
+    column: jax.Array  # (tests,)
+    boundaries: jax.Array  # (tests,): the tests that lie between classes, then padding
+    boundaries_before: jax.Array  # (tests + 1,): how many of those have a lower number
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """What `trees.prepare` and `rules.prepare` return as `data`: arrays only.
+
+    Algorithms reach the rows through `counting.count`, which sees all of them, and through `sampling`, which
+    sees a bounded sample that every device holds whole. A small table is its own sample.
+    """
+
+    rows: Rows
+    sampled: Rows | None  # `None` where it would equal `rows`
+    entries: jax.Array  # (padded columns, sampled positions): see `NumericColumn.entries`
+    tests: Tests
+    class_rows: jax.Array  # (padded classes,): rows of each class in the current subset
+    class_weight: jax.Array  # (padded classes,)
+    sample_weight: jax.Array  # (padded classes,): what a sampled row of each class stands for
+    length: jax.Array  # (): rows in the table as it was prepared
+    mesh: Mesh | None = dataclasses.field(metadata={"static": True})
+
+    @property
+    def sample(self) -> Rows:
+        return self.rows if self.sampled is None else self.sampled
+
+    @property
+    def classes(self) -> int:
+        """The number of classes, with the padding; a padded class has no rows."""
+        return len(self.class_rows)
+
+    @property
+    def total_weight(self) -> jax.Array:
+        return jnp.maximum((self.class_rows * self.class_weight).sum(), jnp.finfo(jnp.float32).tiny)
+
+    def subset(self, mask: Any) -> "Table":
+        """Return the table with only the rows where `mask` is true."""
+        mask = jnp.asarray(mask)
+        length = None if isinstance(self.length, jax.core.Tracer) else int(self.length)
+        if mask.dtype != bool or mask.ndim != 1 or length not in (None, len(mask)):
+            raise ValueError(
+                f"mask must hold one boolean for each row of the table ({length or 'all of them'}), "
+                f"but is {mask.dtype} of shape {mask.shape}"
+            )
+        # Only the small arrays pass through `jit`, which would copy the index to return it.
+        valid, class_rows = _keep(self.rows._replace(index=None), mask, self.classes, self.mesh)  # type: ignore[arg-type]
+        sampled = self.sampled
+        if sampled is not None:
+            kept, _ = _keep(sampled._replace(index=None), mask, self.classes, None)  # type: ignore[arg-type]
+            sampled = sampled._replace(valid=kept)
+        rows = self.rows._replace(valid=valid)
+        return dataclasses.replace(self, rows=rows, sampled=sampled, class_rows=class_rows)
+
+
+def by_class(counts: jax.Array, block_class: jax.Array, classes: int) -> jax.Array:
+    """Sum counts of shape `(..., blocks)` into `(..., classes)`."""
+    return jnp.where(block_class == jnp.arange(classes)[:, None], counts[..., None, :], 0).sum(axis=-1)
+
+
+def class_counts(cover: jax.Array, block_class: jax.Array, classes: int) -> jax.Array:
+    """Return the rows of each class, `(..., classes)`, in bitmaps of shape `(..., words)`."""
+    by_block = popcount(cover).reshape(*cover.shape[:-1], len(block_class), -1).sum(axis=-1)
+    return by_class(by_block, block_class, classes)
+
+
+@jax.jit(static_argnums=(2, 3))
+def _keep(rows: Rows, mask: jax.Array, classes: int, mesh: Mesh | None) -> tuple[jax.Array, jax.Array]:
+    def narrow(valid: jax.Array, origin: jax.Array, mask: jax.Array) -> jax.Array:
+        return valid & pack(mask.at[origin].get(mode="fill", fill_value=False))
+
+    inputs = (by_rows(1), by_rows(1), PartitionSpec())
+    valid = on_each_device(narrow, mesh, inputs, by_rows(1))(rows.valid, rows.origin, mask)
+    return valid, class_counts(valid, rows.block_class, classes)
+
+
+def require_table(data: Any) -> None:
+    """Refuse anything but a prepared table, with a word on the usual slip."""
+    if not isinstance(data, Table):
+        raise ValueError(
+            f"data must be the first of the two things that prepare returns, not a {type(data).__name__}"
+        )

@@ -1,0 +1,69 @@
+"""What a classifier's fitness function is given."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from gpuevo.bitmaps.table import Table
+
+UNROLLED_CLASSES = 8  # up to here a loop over classes fuses into its neighbours, where a reduction would not
+
+
+class Tally(NamedTuple):
+    """One model's counts and size. The class axis is padded with classes that have no rows.
+
+    Attributes:
+        accuracy: The share of rows predicted rightly, by class weight.
+        confusion: Rows by true and predicted class, `(classes, classes)`, in the order of `schema.classes`.
+        size: A tree's nodes, leaves included, or a rule list's conditions.
+    """
+
+    accuracy: jax.Array
+    confusion: jax.Array
+    size: jax.Array
+
+
+Fitness = Callable[[Tally], jax.Array]
+
+
+def tally(table: Table, counts: jax.Array, labels: jax.Array, size: jax.Array) -> Tally:
+    """Tally a model that parts the rows into groups, from their `counts`, `(groups, classes)`, and `labels`."""
+    predicted = labels[:, None] == jnp.arange(table.classes)
+    # Summed as integers, so that no order of summing can change the result.
+    correct = jnp.where(predicted, counts, 0).sum(axis=0)
+    confusion = jnp.where(predicted[:, None, :], counts[:, :, None], 0).sum(axis=0)
+    return Tally((correct * table.class_weight).sum() / table.total_weight, confusion, size)
+
+
+def majority(table: Table, counts: jax.Array) -> jax.Array:
+    """Return the heaviest class in counts of shape `(..., classes)`."""
+    return _majority_and_errors(counts, table.class_weight)[0]
+
+
+def errors(table: Table, counts: jax.Array) -> jax.Array:
+    """Return the weight of the rows outside the heaviest class, in counts of shape `(..., classes)`."""
+    return _majority_and_errors(counts, table.class_weight)[1]
+
+
+@jax.jit
+def _majority_and_errors(counts: jax.Array, class_weight: jax.Array) -> tuple[jax.Array, jax.Array]:
+    weighted, classes = counts * class_weight, len(class_weight)
+    if classes > UNROLLED_CLASSES:
+        label = jnp.argmax(weighted, axis=-1).astype(jnp.int32)
+        return label, jnp.where(label[..., None] != jnp.arange(classes), weighted, 0).sum(axis=-1)
+    label, heaviest, rest = jnp.int32(0), weighted[..., 0], jnp.float32(0)
+    for other in range(1, classes):
+        weight = weighted[..., other]
+        label = jnp.where(weight > heaviest, other, label)
+        heaviest, rest = jnp.maximum(heaviest, weight), rest + jnp.minimum(heaviest, weight)
+    return label, rest
+
+
+def users_fitness(fitness: Fitness, tallied: Tally) -> jax.Array:
+    """Call the user's function. NaN, as from 0 / 0 on a model that predicts one class, counts as the worst."""
+    value = jnp.asarray(fitness(tallied), jnp.float32)
+    if value.shape != ():
+        raise ValueError(f"fitness must return one number, but returned shape {value.shape}")
+    return jnp.where(jnp.isnan(value), -jnp.inf, value)

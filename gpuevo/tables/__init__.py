@@ -1,0 +1,1 @@
+"""Tables on the host: column types, the schema, candidate tests and encoding. NumPy only."""

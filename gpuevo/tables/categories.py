@@ -1,0 +1,49 @@
+"""Candidate tests for a categorical column."""
+
+import itertools
+
+import numpy as np
+
+from gpuevo.tables.columns import MOST_CODES, SET_CODES, CategoricalColumn
+from gpuevo.tables.frames import Factors, sorted_places
+
+EVERY_SET_UP_TO = 8  # categories; 8 have 127 ways to part
+ORDERING_CLASSES = 8
+SMOOTHING_ROWS = 10
+
+
+def describe_categories(name: str, factors: Factors, labels: np.ndarray, most: int) -> CategoricalColumn:
+    """Return the column with at most `most` tests: single categories by frequency, then sets."""
+    rows = np.bincount(factors.places + 1, minlength=len(factors.values) + 1)
+    has_missing = bool(rows[0])
+    order = sorted(sorted_places(factors.values), key=lambda place: -rows[place + 1])
+    order = [place for place in order if rows[place + 1]][: min(MOST_CODES, max(most - has_missing, 1))]
+
+    code_of = np.full(len(rows), SET_CODES)
+    code_of[np.array([-1, *order[: SET_CODES - 1]]) + 1] = np.arange(min(len(order) + 1, SET_CODES))
+    members = list(range(1 - has_missing, min(len(order) + 1, SET_CODES)))
+    if len(members) <= EVERY_SET_UP_TO:
+        sizes = range(2, len(members) // 2 + 1)
+        sets = [chosen for size in sizes for chosen in itertools.combinations(members, size)]
+    else:
+        sets = _sets_by_class_share(members, code_of[factors.places + 1], labels)
+    masks = list(dict.fromkeys(sum(1 << int(code) for code in chosen) for chosen in sets))
+    room = max(most - has_missing - len(order), 0)
+    categories = tuple(factors.values[place] for place in order)
+    return CategoricalColumn(name, categories, has_missing, np.array(masks[:room], np.int64))
+
+
+def _sets_by_class_share(members: list[int], codes: np.ndarray, labels: np.ndarray) -> list[tuple[int, ...]]:
+    """Order the categories by their share of a class, and return the runs at either end of that order.
+
+    For two classes and all rows, the best split is one of these (Breiman's theorem).
+    """
+    sets = []
+    rows = np.bincount(codes, minlength=SET_CODES + 1)
+    for label in np.argsort(-np.bincount(labels), kind="stable")[:ORDERING_CLASSES]:
+        own = np.bincount(codes[labels == label], minlength=SET_CODES + 1)
+        share = (own + SMOOTHING_ROWS * own.sum() / rows.sum()) / (rows + SMOOTHING_ROWS)
+        order = sorted(members, key=share.__getitem__)
+        sizes = range(2, len(order) // 2 + 1)
+        sets += [tuple(order[:size]) for size in sizes] + [tuple(order[-size:]) for size in reversed(sizes)]
+    return sets

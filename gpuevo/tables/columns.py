@@ -1,0 +1,138 @@
+"""The two kinds of column: how each turns values into 16-bit codes, and which tests it offers."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuevo.tables.conditions import MISSING, Among, Range
+from gpuevo.tables.frames import Factors, as_numbers, factorize
+
+UNSEEN = 2**16 - 1  # the code of a category that training never saw
+MOST_CODES = UNSEEN - 2  # thresholds or categories in one column
+SET_CODES = 31  # a set of categories is a 32-bit mask, whose top bit stands for every higher code
+
+
+class CodeTests(NamedTuple):
+    """Tests as the index is built from them: code c passes if `low <= c <= high` or bit c of `mask` is set."""
+
+    low: np.ndarray
+    high: np.ndarray
+    mask: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class NumericColumn:
+    """An ordered column. A number's code is 1 + the count of thresholds below it.
+
+    Its tests are `x <= threshold` in rising order. With missing values each comes twice, first failing and
+    then passing them, and `x is missing` comes last.
+
+    Attributes:
+        boundary: Which thresholds lie between rows of different classes.
+        fill: What a missing value is read as, if the column had none in training; otherwise `None`.
+    """
+
+    name: str
+    thresholds: np.ndarray = dataclasses.field(repr=False)
+    boundary: np.ndarray = dataclasses.field(repr=False)
+    fill: float | None
+
+    @property
+    def _copies(self) -> int:
+        return 1 if self.fill is not None else 2
+
+    @property
+    def test_count(self) -> int:
+        return self._copies * len(self.thresholds) + (self.fill is None)
+
+    def values(self, column: Any) -> np.ndarray:
+        """Return what this column's conditions apply to: floats."""
+        numbers = as_numbers(column, f"column {self.name!r}")
+        if isinstance(numbers, Factors):
+            example = next((value for value in numbers.values if not isinstance(value, int | float)), True)
+            raise ValueError(f"column {self.name!r} held numbers in training, but now holds {example!r}")
+        if self.fill is not None and (missing := np.isnan(numbers)).any():
+            return np.where(missing, np.float64(self.fill), numbers)
+        return numbers
+
+    def codes(self, values: np.ndarray) -> np.ndarray:
+        codes = np.searchsorted(self.thresholds, values).astype(np.uint16) + 1
+        codes[np.isnan(values)] = MISSING
+        return codes
+
+    def tests(self) -> CodeTests:
+        place = np.arange(self.test_count)
+        low, high = 1 - place % self._copies, place // self._copies + 1
+        if self.fill is None:
+            low[-1] = high[-1] = MISSING
+        return CodeTests(low, high, np.zeros_like(place))
+
+    def boundaries(self) -> np.ndarray:
+        """Return which tests are candidates for an algorithm that cuts only between classes."""
+        return np.append(np.repeat(self.boundary, self._copies), True)[: self.test_count]
+
+    def entries(self) -> np.ndarray:
+        """Return, for each code, the first test that passes it; `~test` if that test passes it alone."""
+        return np.append(~(self.test_count - 1), self._copies * np.arange(len(self.thresholds) + 1))
+
+    def condition(self, position: int, test: int) -> Range:
+        if self.fill is not None:
+            return Range(position, self.name, high=float(self.thresholds[test]))
+        if test == self.test_count - 1:
+            return Range(position, self.name, 0.0, 0.0, missing=True)
+        return Range(position, self.name, high=float(self.thresholds[test // 2]), missing=bool(test % 2))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class CategoricalColumn:
+    """An unordered or boolean column. Category i, the most frequent first, has code i + 1.
+
+    Its tests are each category alone (missing first, if training had any), then the `sets`, as masks of codes.
+    """
+
+    name: str
+    categories: tuple[Any, ...]
+    has_missing: bool
+    sets: np.ndarray = dataclasses.field(repr=False)
+
+    @property
+    def _single_codes(self) -> np.ndarray:
+        return np.arange(1 - self.has_missing, len(self.categories) + 1)
+
+    @property
+    def test_count(self) -> int:
+        return len(self._single_codes) + len(self.sets)
+
+    def values(self, column: Any) -> np.ndarray:
+        """Return what this column's conditions apply to: its codes."""
+        factors = factorize(column, f"column {self.name!r}")
+        known = {category: code for code, category in enumerate(self.categories, 1)}
+        codes = [known.get(value, UNSEEN) for value in factors.values]
+        return np.array([*codes, MISSING], np.uint16)[factors.places]
+
+    def codes(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def tests(self) -> CodeTests:
+        singles, unused = self._single_codes, np.full(len(self.sets), UNSEEN - 1)
+        bounds = np.concatenate([singles, unused])
+        return CodeTests(bounds, bounds, np.concatenate([np.zeros_like(singles), self.sets]))
+
+    def boundaries(self) -> np.ndarray:
+        return np.ones(self.test_count, bool)
+
+    def entries(self) -> np.ndarray:
+        """Return, for each code, `~test` for the test that passes it alone."""
+        return ~np.maximum(np.arange(len(self.categories) + 1) - (not self.has_missing), 0)
+
+    def condition(self, position: int, test: int) -> Among:
+        singles = self._single_codes
+        if test < len(singles):
+            return Among(position, self.name, self.categories, frozenset([int(singles[test])]))
+        mask = int(self.sets[test - len(singles)])
+        codes = frozenset(code for code in range(SET_CODES) if mask >> code & 1)
+        return Among(position, self.name, self.categories, codes)
+
+
+Column = NumericColumn | CategoricalColumn

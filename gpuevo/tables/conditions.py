@@ -1,0 +1,103 @@
+"""Conditions on one column, as models hold, apply and print them."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+MISSING = 0  # the code of a missing value in every column
+
+
+def shown(value: Any) -> str:
+    """Return a user's name or value as one line of text, quoted if it would be hard to see otherwise."""
+    text = str(value)
+    return text if text and text.isprintable() and text == text.strip() else repr(text)
+
+
+def shown_number(value: float) -> str:
+    """Return the shortest text that reads back as exactly `value`."""
+    return repr(float(value)).removesuffix(".0")
+
+
+@dataclasses.dataclass(frozen=True)
+class Range:
+    """`low < x <= high` on a numeric column; `None` is no bound, and equal bounds admit no number.
+
+    `missing` says whether a missing value passes. It is `None` for a column that had none in training, where
+    a missing value is read as the column's median.
+    """
+
+    column: int
+    name: str
+    low: float | None = None
+    high: float | None = None
+    missing: bool | None = None
+
+    @property
+    def empty(self) -> bool:
+        """Whether no number passes."""
+        return self.low is not None and self.high is not None and self.low >= self.high
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        # float64 scalars, or NumPy would round the bounds to a float32 column's precision.
+        inside = values <= np.float64(math.inf if self.high is None else self.high)
+        if self.low is not None:
+            inside &= values > np.float64(self.low)
+        return inside | np.isnan(values) if self.missing else inside
+
+    def negated(self) -> "Range":
+        """Return the opposite of a condition that has at most one bound."""
+        low, high = (None, None) if self.empty else (self.high, self.low)
+        if self.low is None and self.high is None:
+            low = high = 0.0
+        missing = None if self.missing is None else not self.missing
+        return dataclasses.replace(self, low=low, high=high, missing=missing)
+
+    def __str__(self) -> str:
+        name = shown(self.name)
+        if self.empty:
+            return f"{name} is missing"
+        if self.high is None:
+            if self.low is None:
+                return f"{name} is not missing"
+            text = f"{name} > {shown_number(self.low)}"
+        else:
+            lower = "" if self.low is None else f"{shown_number(self.low)} < "
+            text = f"{lower}{name} <= {shown_number(self.high)}"
+        return f"({text} or missing)" if self.missing else text
+
+
+@dataclasses.dataclass(frozen=True)
+class Among:
+    """A categorical column's code is one of `codes`, or with `inverted`, none of them.
+
+    Code c stands for `categories[c - 1]`. A category that training never saw has none of the codes.
+    """
+
+    column: int
+    name: str
+    categories: tuple[Any, ...] = dataclasses.field(repr=False)
+    codes: frozenset[int]
+    inverted: bool = False
+
+    def holds(self, codes: np.ndarray) -> np.ndarray:
+        return np.isin(codes, list(self.codes), invert=self.inverted)
+
+    def negated(self) -> "Among":
+        """Return the opposite condition."""
+        return dataclasses.replace(self, inverted=not self.inverted)
+
+    def __str__(self) -> str:
+        name = shown(self.name)
+        texts = [shown(self.categories[code - 1]) for code in self.codes - {MISSING}]
+        texts = sorted((repr(text) if "," in text else text for text in texts), key=lambda t: (len(t), t))
+        if not texts:
+            return f"{name} is not missing" if self.inverted else f"{name} is missing"
+        if len(self.codes) == 1:
+            return f"{name} {'!=' if self.inverted else '='} {texts[0]}"
+        members = ", ".join(texts + ["<missing>"] * (MISSING in self.codes))
+        return f"{name} {'not in' if self.inverted else 'in'} {{{members}}}"
+
+
+Condition = Range | Among

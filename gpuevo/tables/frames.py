@@ -1,0 +1,181 @@
+"""Columns and labels out of whatever holds them: arrays, lists, and pandas, Polars or Arrow frames.
+
+Frames are recognised by their methods, so that none of those libraries is imported.
+"""
+
+import collections
+import dataclasses
+import decimal
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Factors(NamedTuple):
+    """A column as its distinct values, and each row's place among them (-1 where it is missing)."""
+
+    values: list[Any]
+    places: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """A table's columns, not copied. `named` says whether the names are the user's own."""
+
+    names: tuple[str, ...]
+    columns: tuple[Any, ...]
+    named: bool
+
+    @property
+    def rows(self) -> int:
+        return len(self.columns[0])
+
+    def positions(self, wanted: Iterable[str | int] | str | int | None) -> set[int]:
+        """Return the positions of columns that are given by name or by position."""
+        found = set()
+        for column in [wanted] if isinstance(wanted, str | int) else () if wanted is None else wanted:
+            if isinstance(column, str) and column in self.names:
+                found.add(self.names.index(column))
+            elif isinstance(column, int | np.integer) and not isinstance(column, bool):
+                if not 0 <= column < len(self.names):
+                    raise ValueError(f"there is no column {column}: X has {len(self.names)} columns")
+                found.add(int(column))
+            else:
+                raise ValueError(f"there is no column {column!r}; the columns are {listed(self.names)}")
+        return found
+
+
+def listed(values: Sequence[Any], most: int = 12) -> str:
+    """Return the first few of `values` for an error message."""
+    rest = f" and {len(values) - most} more" if len(values) > most else ""
+    return ", ".join(repr(value) for value in values[:most]) + rest
+
+
+def as_frame(X: Any) -> Frame:
+    """Return the columns of `X`, which must have at least one."""
+    if isinstance(X, Frame):
+        return X
+    if hasattr(X, "tocsr"):
+        raise ValueError("X is sparse, which is not supported; convert it with X.toarray()")
+    labels: list[Any]
+    if hasattr(X, "iloc") and hasattr(X, "columns"):
+        labels, columns = list(X.columns), [X.iloc[:, place] for place in range(X.shape[1])]
+    elif hasattr(X, "column_names"):
+        labels, columns = X.column_names, X.columns
+    elif hasattr(X, "get_columns"):
+        labels, columns = X.columns, X.get_columns()
+    else:
+        array = _as_array(X)
+        if array.ndim != 2:
+            raise ValueError(
+                f"X must be a table of rows and columns, but has shape {array.shape}. "
+                "Reshape your data with X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
+            )
+        labels, columns = list(range(array.shape[1])), list(array.T)
+    if not columns:
+        raise ValueError(f"X has 0 feature(s) (shape=({len(X)}, 0)) while a minimum of 1 is required.")
+
+    named = any(isinstance(label, str) for label in labels)
+    names = tuple(str(label) if named else f"x{label}" for label in labels)
+    if repeated := [name for name, uses in collections.Counter(names).items() if uses > 1]:
+        raise ValueError(f"more than one column is named {listed(repeated)}; rename or drop the repeats")
+    return Frame(names, tuple(columns), named)
+
+
+def _as_array(values: Any) -> np.ndarray:
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+    array = np.asarray(values)
+    # NumPy turns a list of numbers and text into text alone.
+    return (
+        np.asarray(values, object) if isinstance(values, list | tuple) and array.dtype.kind == "U" else array
+    )
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ in ("NAType", "NaTType") or bool(value != value)
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) and value.dtype.kind not in "mM" else value
+
+
+def is_declared_categorical(column: Any) -> bool:
+    """Whether the column's own type says that it is categorical."""
+    kind = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
+    return kind.startswith(("categor", "dictionary", "enum"))
+
+
+def factorize(column: Any, name: str) -> Factors:
+    """Return the distinct values of `column`, in no particular order, and where each stands."""
+    try:
+        if hasattr(column, "factorize"):
+            places, distinct = column.factorize()
+        elif (array := _as_array(column)).dtype.kind != "O":
+            distinct, places = np.unique(array, return_inverse=True)
+        else:
+            seen: dict[Any, int] = {}
+            places = np.fromiter((seen.setdefault(value, len(seen)) for value in array), np.intp, len(array))
+            distinct = seen
+    except (TypeError, NotImplementedError) as error:
+        raise ValueError(f"{name} holds lists or other nested values; each cell must be one value") from error
+    values = [_plain(value) for value in distinct]
+    present = np.array([not _is_missing(value) for value in values] + [False])
+    renumbered = np.where(present, np.cumsum(present) - 1, -1)
+    return Factors([value for value, kept in zip(values, present, strict=False) if kept], renumbered[places])
+
+
+def as_numbers(column: Any, name: str) -> np.ndarray | Factors:
+    """Return `column` as floats with NaN for missing values, or its factors if it is not all numbers."""
+    if not hasattr(getattr(column, "dtype", None), "kind"):
+        column = _as_array(column)
+    kind = column.dtype.kind
+    if kind == "c":
+        raise ValueError(f"Complex data not supported, and {name} is complex")
+    if kind in "mM":
+        raise ValueError(f"{name} holds dates or times; turn them into numbers, or drop the column")
+    if kind in "iuf":
+        if not isinstance(column.dtype, np.dtype):
+            return column.to_numpy(dtype=np.float64, na_value=np.nan)
+        return np.ascontiguousarray(column, np.float32 if column.dtype == np.float32 else np.float64)
+    factors = factorize(column, name)
+    if all(isinstance(v, numbers.Real | decimal.Decimal) and not isinstance(v, bool) for v in factors.values):
+        return np.array([*factors.values, np.nan], np.float64)[factors.places]
+    return factors
+
+
+def as_labels(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct labels, and each row's place among them."""
+    array = _as_array(y)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.shape != (rows,):
+        raise ValueError(f"y must hold one label for each of the {rows} rows, but has shape {array.shape}")
+    if array.dtype.kind in "iub" and rows and int(array.min()) >= 0 and int(array.max()) < 256:
+        small = array.astype(np.uint8)  # counting, where sorting would take seconds on a large table
+        present = np.bincount(small) > 0
+        return np.flatnonzero(present).astype(array.dtype), (np.cumsum(present) - 1).astype(np.uint8)[small]
+
+    values, places = factorize(y if hasattr(y, "factorize") else array, "y")
+    if (missing := np.flatnonzero(places < 0)).size:
+        raise ValueError(
+            f"y is missing (NaN) in {missing.size} of {rows} rows, first at position {missing[0]}; "
+            "leave those rows out"
+        )
+    if odd := [value for value in values if isinstance(value, float) and not value.is_integer()]:
+        raise ValueError(
+            f"Unknown label type: y looks continuous (it holds {odd[0]}), but classes are needed"
+        )
+    order = sorted_places(values)
+    classes = np.fromiter((values[place] for place in order), array.dtype, len(order))
+    return classes, np.argsort(order).astype(np.min_scalar_type(len(order)))[places]
+
+
+def sorted_places(values: Sequence[Any]) -> list[int]:
+    """Return the order of `values`; by their text, if they are of kinds that cannot be compared."""
+    try:
+        return sorted(range(len(values)), key=values.__getitem__)
+    except TypeError:
+        return sorted(range(len(values)), key=lambda place: (str(values[place]), repr(values[place])))

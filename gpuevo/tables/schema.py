@@ -1,0 +1,86 @@
+"""The schema: what a table's columns, classes and candidate tests are."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gpuevo.tables.columns import Column
+from gpuevo.tables.conditions import Condition, shown
+from gpuevo.tables.frames import as_frame, listed
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Schema:
+    """Names, thresholds and classes: the part of a prepared table that stays on the host.
+
+    Tests are numbered through all columns, from 1. Test 0 passes every row.
+
+    Attributes:
+        columns: One description for each column of the training table.
+        classes: The labels, sorted.
+        class_weight: What a row of each class counts for, as float32.
+        named: Whether the training table had column names, by which later frames are matched.
+    """
+
+    columns: tuple[Column, ...]
+    classes: np.ndarray
+    class_weight: np.ndarray
+    named: bool
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @functools.cached_property
+    def first_tests(self) -> np.ndarray:
+        """Each column's first test, and after them the number of tests."""
+        return np.cumsum([1] + [column.test_count for column in self.columns])
+
+    def condition(self, test: int) -> Condition:
+        """Return what test number `test` asks."""
+        if not 0 < test < self.first_tests[-1]:
+            raise ValueError(f"this schema has no test {test}; was the state evolved on another table?")
+        position = int(np.searchsorted(self.first_tests, test, "right")) - 1
+        return self.columns[position].condition(position, test - int(self.first_tests[position]))
+
+    def match(self, X: Any) -> tuple[Any, ...]:
+        """Return the columns of `X` in training order: by name where both have names, else by position."""
+        frame = as_frame(X)
+        if self.named and frame.named:
+            by_name = dict(zip(frame.names, frame.columns, strict=True))
+            if absent := [name for name in self.names if name not in by_name]:
+                raise ValueError(f"X lacks columns that training had: {listed(absent)}")
+            return tuple(by_name[name] for name in self.names)
+        if len(frame.columns) != len(self.columns):
+            raise ValueError(
+                f"X has {len(frame.columns)} features, but gpuevo is expecting {len(self.columns)} features "
+                "as input, as in training"
+            )
+        return frame.columns
+
+    def values(self, X: Any, positions: Iterable[int]) -> tuple[dict[int, np.ndarray], int]:
+        """Return the columns at `positions` as conditions read them, and the number of rows."""
+        raw = self.match(X)
+        return {place: self.columns[place].values(raw[place]) for place in set(positions)}, len(raw[0])
+
+    def label_places(self, classes: np.ndarray) -> np.ndarray:
+        """Return where each of `classes` stands among the training classes."""
+        known = {label: place for place, label in enumerate(self.classes.tolist())}
+        if unknown := [label for label in classes.tolist() if label not in known]:
+            raise ValueError(f"y holds classes that training did not have: {listed(unknown)}")
+        return np.array([known[label] for label in classes.tolist()], np.min_scalar_type(len(known)))
+
+    def shares(self, counts: np.ndarray) -> np.ndarray:
+        """Return class probabilities from class counts, by weight; equal ones where there are no rows."""
+        # The product is float32, as on the device, so that both break ties the same way.
+        weighted = (counts.astype(np.float32) * self.class_weight).astype(np.float64)
+        weighted = np.where(weighted.sum(axis=-1, keepdims=True) > 0, weighted, 1.0)
+        return weighted / weighted.sum(axis=-1, keepdims=True)
+
+    def shown_counts(self, counts: np.ndarray) -> str:
+        """Return class counts as text, leaving out classes without rows if there are many."""
+        pairs = zip(self.classes, counts, strict=True)
+        return ", ".join(f"{shown(label)}: {count}" for label, count in pairs if count or len(counts) <= 3)

@@ -1,0 +1,79 @@
+"""Candidate thresholds for a numeric column."""
+
+import numpy as np
+
+STUDIED_ROWS = 2**20  # thresholds for a longer column come from a sample of this many rows
+CLASS_ROUNDS = 6  # rounds of splitting by class, which find up to 2**6 - 1 thresholds
+STUDIED_CLASSES = 8
+
+
+def between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Return, for each pair, a number with few digits in the middle half of `low <= t < high`.
+
+    Where there is none (infinite ends, neighbouring floats), return `low`, or the highest finite number that
+    does as well.
+    """
+    low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
+    with np.errstate(all="ignore"):
+        middle, reach = low / 2 + high / 2, high / 4 - low / 4
+        best = np.where(np.isneginf(low), np.floor(np.minimum(high - 1, high - np.abs(high) * 1e-9)), low)
+        best = np.where(np.isfinite(best), best, np.where(np.isposinf(high), 0.0, low))
+        finest = np.floor(np.log10(2 * reach))
+        for exponent in (finest, finest + 1):
+            # Powers of ten are exact and their inverses are not, so fractions are reached by dividing.
+            scale = 10.0 ** np.abs(exponent)
+            rounded = np.where(
+                exponent < 0, np.round(middle * scale) / scale, np.round(middle / scale) * scale
+            )
+            fits = (np.abs(rounded - middle) <= reach) & (low < rounded) & (rounded < high)
+            best = np.where(fits, rounded, best)
+    return best + 0.0  # no negative zero
+
+
+def choose_thresholds(
+    values: np.ndarray, labels: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return at most `most` rising thresholds, which of them are class boundaries, and the median.
+
+    Every gap between two distinct `values` gets one if that many fit. Otherwise the gaps where the classes
+    change most are kept, and quantiles fill the rest.
+    """
+    order = np.argsort(values)
+    values, labels = values[order], labels[order]
+    gaps = np.flatnonzero(values[1:] != values[:-1]) + 1  # gap g has g rows below it
+    if len(gaps) > most:
+        marked = _class_changes(gaps, labels, min(CLASS_ROUNDS, (most // 2 + 1).bit_length() - 1))
+        gaps = np.union1d(marked, _quantiles(gaps, len(values), most - len(marked)))
+    starts = np.append(0, gaps)
+    lowest, highest = np.minimum.reduceat(labels, starts), np.maximum.reduceat(labels, starts)
+    boundary = np.minimum(lowest[:-1], lowest[1:]) != np.maximum(highest[:-1], highest[1:])
+    return between(values[gaps - 1], values[gaps]), boundary, float(values[(len(values) - 1) // 2])
+
+
+def _quantiles(gaps: np.ndarray, rows: int, count: int) -> np.ndarray:
+    """Return `count` gaps, evenly spaced by rows, except that one frequent value takes only one of them."""
+    share = np.minimum(np.diff(gaps, prepend=0), max(rows // max(count, 1), 1)).cumsum()
+    targets = np.linspace(0, share[-1], count + 2)[1:-1]
+    return gaps[np.unique(np.searchsorted(share, targets))]
+
+
+def _class_changes(gaps: np.ndarray, labels: np.ndarray, rounds: int) -> np.ndarray:
+    """Return the gaps that a Gini tree on this column alone would cut in `rounds` levels."""
+    frequent = np.argsort(-np.bincount(labels), kind="stable")[:STUDIED_CLASSES]
+    if len(frequent) == 2:
+        frequent = frequent[:1]  # the other class says the same
+    running = [np.append(0, np.cumsum(labels == label)).astype(np.float64) for label in frequent]
+    at_gaps = [counts[gaps] for counts in running]
+    cuts = [0, len(labels)]
+    for _ in range(rounds):
+        for start, stop in zip(cuts[:-1], cuts[1:], strict=True):
+            inner = slice(np.searchsorted(gaps, start, "right"), np.searchsorted(gaps, stop))
+            left = (gaps[inner] - start).astype(np.float64)
+            surplus = np.zeros_like(left)
+            for counts, below in zip(running, at_gaps, strict=True):
+                expected = left * ((counts[stop] - counts[start]) / (stop - start))
+                surplus += (below[inner] - counts[start] - expected) ** 2
+            if surplus.size and surplus.max() > 0:
+                cuts.append(int(gaps[inner][np.argmax(surplus / (left * (stop - start - left)))]))
+        cuts.sort()
+    return np.array(cuts[1:-1], np.intp)
