@@ -1,0 +1,5 @@
+"""``python -m gpuevo``."""
+
+from gpuevo.app.cli import main
+
+main()

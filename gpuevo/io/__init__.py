@@ -1,0 +1,1 @@
+"""Reading files, and making data sets."""

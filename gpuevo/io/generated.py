@@ -1,0 +1,38 @@
+"""Generated tables whose true model is known."""
+
+import numpy as np
+
+
+def board(rows: int, side: int = 3, noise_columns: int = 0, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Return points of the unit square, and the colour of their field on a chess board of `side` x `side`."""
+    X = np.random.default_rng(seed).random((rows, 2 + noise_columns), np.float32)
+    fields = (X[:, :2] * side).astype(np.uint8)
+    return X, (fields[:, 0] + fields[:, 1]) % 2
+
+
+def planted_tree(
+    rows: int, columns: int, depth: int = 5, noise: float = 0.2, seed: int = 0, tree_seed: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return uniform rows labelled by a random full tree, with a share `noise` of the labels flipped.
+
+    Each test cuts what is left of a random column somewhere in its middle half. Sibling leaves differ, so no
+    test is idle. `tree_seed` decides the tree, and `seed` the rows.
+    """
+    planting, drawing = np.random.default_rng([tree_seed, 1]), np.random.default_rng(seed)
+    inner = 2**depth - 1
+    tested, thresholds = planting.integers(columns, size=inner), np.empty(inner, np.float32)
+    boxes = [np.tile([0.0, 1.0], (columns, 1))]
+    for node, column in enumerate(tested):
+        low, high = boxes[node][column]
+        thresholds[node] = low + (high - low) * planting.uniform(0.25, 0.75)
+        for end in (1, 0):
+            boxes.append(boxes[node].copy())
+            boxes[-1][column, end] = thresholds[node]
+    left_labels = planting.integers(2, size=2 ** (depth - 1))
+    labels = np.stack([left_labels, 1 - left_labels], axis=1).ravel().astype(np.uint8)
+
+    X = drawing.random((columns, rows), np.float32).T
+    node = np.zeros(rows, np.int32)
+    for _ in range(depth):
+        node = 2 * node + 1 + (X[np.arange(rows), tested[node]] > thresholds[node])
+    return X, labels[node - inner] ^ (drawing.random(rows, np.float32) < noise)

@@ -1,0 +1,41 @@
+"""From a table to the arrays that trees evolve on."""
+
+import functools
+from typing import Any
+
+from jax.sharding import Mesh
+
+from gpuevo.bitmaps.devices import MemoryBudget
+from gpuevo.bitmaps.index import build_table, capacity
+from gpuevo.bitmaps.table import Table
+from gpuevo.tables.encoding import ClassWeight, ColumnNames, encode
+from gpuevo.tables.schema import Schema
+
+
+def prepare(
+    X: Any,
+    y: Any,
+    *,
+    categorical: ColumnNames = None,
+    class_weight: ClassWeight = None,
+    schema: Schema | None = None,
+    memory_budget: MemoryBudget = None,
+    mesh: Mesh | None = None,
+) -> tuple[Table, Schema]:
+    """Return `data`, the rows as bitmaps on the device, and `schema`, their names and thresholds.
+
+    Args:
+        X: An array or a data frame. Text, boolean and pandas categorical columns are unordered; numbers are
+            ordered. Any column may have missing values.
+        y: One label for each row.
+        categorical: Names or positions of columns of numbers that are to be read as unordered.
+        class_weight: `"balanced"`, or a dict from label to what a row of that class counts for.
+        schema: An earlier schema, to encode these rows like those.
+        memory_budget: The most device memory to take, in bytes or as text like `"2GB"`. Thresholds are thinned
+            to fit it. The default is a fixed share of one device's memory.
+        mesh: A mesh with one axis, over whose devices the rows are spread.
+    """
+    encoded, schema = encode(
+        X, y, categorical, class_weight, schema, functools.partial(capacity, memory_budget)
+    )
+    return build_table(encoded, mesh), schema

@@ -1,0 +1,53 @@
+"""Training errors of `GDT()` at depths 2 and 3, beside the proven optimum and the exact solver's time."""
+
+import statistics
+
+import jax
+import numpy as np
+import pandas as pd
+
+import gpuevo
+from gpuevo import trees
+from reproductions.public_data import data_file, numeric_table
+from reproductions.records import arguments, record, timed
+
+
+def solve_exactly(X: pd.DataFrame, y: pd.Series, depth: int) -> dict[str, float]:
+    from pycontree import ConTree
+
+    ranks = X.rank(method="dense").to_numpy()  # the solver merges values that lie very close
+    solver, seconds = timed(ConTree(max_depth=depth).fit, ranks, y.to_numpy())
+    return {"solver_errors": int((solver.predict(ranks) != y).sum()), "solver_seconds": seconds}
+
+
+def main() -> None:
+    known = pd.read_csv(data_file("numeric/optimal_trees.csv")).query("depth <= 3")
+    cases = {f"{row.dataset}-{row.depth}": row for row in known.itertuples()}
+    parser = arguments(__doc__, "trees_optimal", list(cases))
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--no-solver", action="store_true", help="do not run pycontree")
+    options = parser.parse_args()
+
+    for name in options.only:
+        case = cases[name]
+        X, y = numeric_table(case.dataset)
+        data, schema = trees.prepare(X, y)
+        algorithm = trees.GDT(max_depth=case.depth, alpha=0)
+        runs = [
+            timed(gpuevo.evolve, jax.random.key(seed), algorithm, data, 1000) for seed in range(options.seeds)
+        ]
+        errors = [int(np.sum(algorithm.decode(result.state, schema).predict(X) != y)) for result, _ in runs]
+        figures = {
+            "rows": len(y),
+            "optimal_errors": case.optimal_errors,
+            "cart_errors": case.cart_errors,
+            "errors_by_seed": errors,
+            "median_excess": statistics.median(errors) - case.optimal_errors,
+            "first_run_seconds": runs[0][1],
+            "seconds": statistics.median(seconds for _, seconds in runs),
+        }
+        record(options.output, name, figures | ({} if options.no_solver else solve_exactly(X, y, case.depth)))
+
+
+if __name__ == "__main__":
+    main()
