@@ -43,9 +43,7 @@ def mixed_table(name: str) -> tuple[pd.DataFrame, pd.Series]:
         return pd.read_csv(data_file(f"tables/{file}"), **settings)
 
     if name == "covid":
-        parts = [
-            [read(f"{file}{kind}{part}Set.csv") for kind in ("", "Class")] for part in ("Training", "Testing")
-        ]
+        parts = [[read(f"{file}{kind}{part}Set.csv") for kind in ("", "Class")] for part in ("Training", "Testing")]
         frame = pd.concat([pd.concat(part, axis=1, ignore_index=True) for part in parts], ignore_index=True)
     else:
         frame = read(file)

@@ -38,9 +38,7 @@ def place(array: Any, mesh: Mesh | None, split: bool = False) -> Any:
     return jax.device_put(array, NamedSharding(mesh, by_rows(array.ndim) if split else PartitionSpec()))
 
 
-def on_each_device(
-    work: Callable[..., Any], mesh: Mesh | None, inputs: Any, output: Any
-) -> Callable[..., Any]:
+def on_each_device(work: Callable[..., Any], mesh: Mesh | None, inputs: Any, output: Any) -> Callable[..., Any]:
     """Return `work`, run by each device on its own share. Left to itself, XLA would gather the index."""
     if mesh is None:
         return work
@@ -57,20 +55,14 @@ def budget_bytes(memory_budget: MemoryBudget) -> int:
         total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else ASSUMED_MEMORY
         return int(total * HOST_SHARE)
     size: Any = memory_budget
-    if isinstance(size, str) and (
-        parts := re.fullmatch(r"(\d+\.?\d*) *([kmgt]?)(i?)b?", size.strip().lower())
-    ):
+    if isinstance(size, str) and (parts := re.fullmatch(r"(\d+\.?\d*) *([kmgt]?)(i?)b?", size.strip().lower())):
         size = float(parts[1]) * (1024 if parts[3] else 1000) ** " kmgt".index(parts[2] or " ")
     if isinstance(size, bool) or not isinstance(size, numbers.Real) or not 1 <= float(size) < 2**62:
-        raise ValueError(
-            f"memory_budget must be a number of bytes or a size like '2GB', not {memory_budget!r}"
-        )
+        raise ValueError(f"memory_budget must be a number of bytes or a size like '2GB', not {memory_budget!r}")
     return int(float(size))
 
 
 def shown_bytes(count: int) -> str:
     """Return a size, rounded up, in a form that `memory_budget` accepts."""
-    unit, name = next(
-        pair for pair in ((10**9, "GB"), (10**6, "MB"), (10**3, "kB"), (1, "B")) if count >= pair[0]
-    )
+    unit, name = next(pair for pair in ((10**9, "GB"), (10**6, "MB"), (10**3, "kB"), (1, "B")) if count >= pair[0])
     return f"{-(-count * 10 // unit) / 10:g}{name}"

@@ -38,9 +38,7 @@ def capacity(memory_budget: MemoryBudget, rows: int, columns: int, classes: int,
     words, sample_words = (int(np.prod(layout.block_shape(count, classes))) for count in (rows, sampled))
     padded = power_of_two(columns, FEWEST_COLUMNS)
     # Each position has an origin and, while the index is built, a code in every column.
-    fixed = 32 * words * (5 + 2 * (padded if sampled == rows else columns)) + 32 * sample_words * (
-        5 + 6 * padded
-    )
+    fixed = 32 * words * (5 + 2 * (padded if sampled == rows else columns)) + 32 * sample_words * (5 + 6 * padded)
     each = 4 * (words + sample_words) + 32
     fitting = (int(budget * (1 - WORKING_SHARE)) - fixed) // each
     if fitting < fewest:
@@ -63,9 +61,7 @@ def build_table(encoded: Any, mesh: Mesh | None) -> Table:
     columns = power_of_two(len(encoded.codes), FEWEST_COLUMNS)
 
     words = len(whole.origin) // 32
-    usual = min(
-        columns * power_of_two(len(labels), layout.FEWEST_ROWS), SMALL_INDEX // power_of_two(4 * words)
-    )
+    usual = min(columns * power_of_two(len(labels), layout.FEWEST_ROWS), SMALL_INDEX // power_of_two(4 * words))
     tests = min(power_of_two(len(encoded.low), max(usual, FEWEST_TESTS)), encoded.capacity)
     devices = 1 if mesh is None else mesh.size
     rows = _build_rows(encoded, layout.share_out(whole, devices), tests, columns if small else 1, mesh, True)
@@ -123,17 +119,14 @@ def _draw_sample(whole: Layout, class_rows: np.ndarray, class_weight: np.ndarray
     block = len(whole.origin) // len(whole.block_class)
     starts = np.searchsorted(whole.block_class, np.arange(len(counts))) * block
     drawn = [
-        start + rng.choice(rows, count, False)
-        for start, rows, count in zip(starts, class_rows, counts, strict=True)
+        start + rng.choice(rows, count, False) for start, rows, count in zip(starts, class_rows, counts, strict=True)
     ]
     chosen = whole.origin[np.concatenate(drawn)]
     sample = layout.arrange(np.repeat(np.arange(len(counts)), counts), len(counts), shuffle=False)
     return sample._replace(origin=np.where(sample.origin >= 0, chosen[sample.origin], -1))
 
 
-def _build_rows(
-    encoded: Any, where: Layout, tests: int, columns: int, mesh: Mesh | None, split: bool
-) -> Rows:
+def _build_rows(encoded: Any, where: Layout, tests: int, columns: int, mesh: Mesh | None, split: bool) -> Rows:
     # Codes are laid out (column, bit, word), so that packing a word reads 32 contiguous streams.
     lanes = where.origin.reshape(-1, 32).T
     codes = np.zeros((max(columns, len(encoded.codes)), *lanes.shape), np.uint16)
@@ -148,9 +141,7 @@ def _build_rows(
     described = (_test_columns(encoded), encoded.low, encoded.high, encoded.mask)
     specs = place(np.stack([_padded(values, tests, np.uint32) for values in described]), mesh)
     sets = bool(encoded.mask.any())
-    index = _index(
-        place(codes, mesh, split), specs, np.int32(len(encoded.low)), sets, mesh if split else None
-    )
+    index = _index(place(codes, mesh, split), specs, np.int32(len(encoded.low)), sets, mesh if split else None)
     valid = np.packbits(where.origin >= 0, bitorder="little").view("<u4")
     rest = (place(array, mesh, split) for array in (valid, where.block_class, where.origin))
     return Rows(jax.block_until_ready(index), *rest)
@@ -165,9 +156,7 @@ def _index(codes: jax.Array, specs: jax.Array, used: jax.Array, sets: bool, mesh
         batch = max(1, min(BATCH_WORDS // words, tests // 64))
 
         def fill(number: jax.Array, index: jax.Array) -> jax.Array:
-            column, low, high, mask = lax.dynamic_slice_in_dim(specs, number * batch, batch, axis=1)[
-                ..., None
-            ]
+            column, low, high, mask = lax.dynamic_slice_in_dim(specs, number * batch, batch, axis=1)[..., None]
             bitmaps = jnp.zeros((batch, words), jnp.uint32)
             for bit in range(32):
                 code = codes[column[:, 0], bit].astype(jnp.uint32)
@@ -179,6 +168,4 @@ def _index(codes: jax.Array, specs: jax.Array, used: jax.Array, sets: bool, mesh
 
         return lax.fori_loop(0, -(-used // batch), fill, jnp.zeros((tests, words), jnp.uint32))
 
-    return on_each_device(build, mesh, (by_rows(3), PartitionSpec(), PartitionSpec()), by_rows(2))(
-        codes, specs, used
-    )
+    return on_each_device(build, mesh, (by_rows(3), PartitionSpec(), PartitionSpec()), by_rows(2))(codes, specs, used)

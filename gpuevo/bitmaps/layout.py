@@ -47,11 +47,7 @@ def arrange(labels: np.ndarray, classes: int, shuffle: bool) -> Layout:
     """Lay out the rows by their `labels`; with `shuffle`, in a fixed random order within each class."""
     blocks, block = block_shape(len(labels), classes)
     order = np.random.default_rng(0).permutation(len(labels)) if shuffle else None
-    order = (
-        np.argsort(labels, kind="stable")
-        if order is None
-        else order[np.argsort(labels[order], kind="stable")]
-    )
+    order = np.argsort(labels, kind="stable") if order is None else order[np.argsort(labels[order], kind="stable")]
     sizes = np.bincount(labels, minlength=classes)
     spans = -(-sizes // (32 * block))
     origin = np.full(blocks * block * 32, -1, np.int32)

@@ -95,9 +95,7 @@ def random_tests(uniform: jax.Array, table: Table, count: int) -> jax.Array:
     columns = table.tests.columns
     drawn = spread(uniform, count + 1)
     few = columns <= count
-    column = jnp.where(
-        few, (jnp.arange(count) + below(drawn[0], columns)) % columns, below(drawn[1:], columns)
-    )
+    column = jnp.where(few, (jnp.arange(count) + below(drawn[0], columns)) % columns, below(drawn[1:], columns))
     turns = -(-count // columns)
     fraction = (jnp.arange(count) // columns + spread(drawn[0], count)) / turns
     start, stop = table.tests.first[column], table.tests.first[column + 1]

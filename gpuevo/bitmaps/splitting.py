@@ -38,14 +38,10 @@ def best_test(uniform: jax.Array, survey: jax.Array, table: Table, goal: Goal, n
     weights = jnp.ceil(goal.class_weight / jnp.maximum(goal.class_weight.max(), 1e-30) * WEIGHT_STEPS - 0.01)
     weights = weights.astype(jnp.int32)[table.sample.word_class]
 
-    def choose(
-        uniform: jax.Array, tests: jax.Array, passing: jax.Array, words: jax.Array | slice
-    ) -> jax.Array:
+    def choose(uniform: jax.Array, tests: jax.Array, passing: jax.Array, words: jax.Array | slice) -> jax.Array:
         rows, weight = goal.rows[words], weights[words]
         missed = (popcount((passing ^ goal.passing[words]) & rows) * weight).sum(axis=1)
-        missed = jnp.where(
-            goal.either_way, jnp.minimum(missed, (popcount(rows) * weight).sum() - missed), missed
-        )
+        missed = jnp.where(goal.either_way, jnp.minimum(missed, (popcount(rows) * weight).sum() - missed), missed)
         return tests[pick(uniform, missed == missed.min())]
 
     total = len(weights)

@@ -11,7 +11,9 @@ from gpuevo.bitmaps.devices import by_rows, on_each_device
 from gpuevo.bitmaps.packing import pack, popcount
 
 
-class Rows(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Rows:
     """Rows in class-padded blocks. On a mesh, the last axis of each array is split between the devices."""
 
     index: jax.Array  # (tests, words): the rows that pass each test
@@ -75,13 +77,11 @@ class Table:
                 f"mask must hold one boolean for each row of the table ({length or 'all of them'}), "
                 f"but is {mask.dtype} of shape {mask.shape}"
             )
-        # Only the small arrays pass through `jit`, which would copy the index to return it.
-        valid, class_rows = _keep(self.rows._replace(index=None), mask, self.classes, self.mesh)  # type: ignore[arg-type]
+        valid, class_rows = _keep(self.rows, mask, self.classes, self.mesh)
         sampled = self.sampled
         if sampled is not None:
-            kept, _ = _keep(sampled._replace(index=None), mask, self.classes, None)  # type: ignore[arg-type]
-            sampled = sampled._replace(valid=kept)
-        rows = self.rows._replace(valid=valid)
+            sampled = dataclasses.replace(sampled, valid=_keep(sampled, mask, self.classes, None)[0])
+        rows = dataclasses.replace(self.rows, valid=valid)
         return dataclasses.replace(self, rows=rows, sampled=sampled, class_rows=class_rows)
 
 
@@ -98,6 +98,8 @@ def class_counts(cover: jax.Array, block_class: jax.Array, classes: int) -> jax.
 
 @jax.jit(static_argnums=(2, 3))
 def _keep(rows: Rows, mask: jax.Array, classes: int, mesh: Mesh | None) -> tuple[jax.Array, jax.Array]:
+    """Return the new validity mask and class counts; not a whole `Rows`, or `jit` would copy the index."""
+
     def narrow(valid: jax.Array, origin: jax.Array, mask: jax.Array) -> jax.Array:
         return valid & pack(mask.at[origin].get(mode="fill", fill_value=False))
 
@@ -109,6 +111,4 @@ def _keep(rows: Rows, mask: jax.Array, classes: int, mesh: Mesh | None) -> tuple
 def require_table(data: Any) -> None:
     """Refuse anything but a prepared table, with a word on the usual slip."""
     if not isinstance(data, Table):
-        raise ValueError(
-            f"data must be the first of the two things that prepare returns, not a {type(data).__name__}"
-        )
+        raise ValueError(f"data must be the first of the two things that prepare returns, not a {type(data).__name__}")

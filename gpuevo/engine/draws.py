@@ -77,9 +77,7 @@ def pick(uniform: jax.Array, weights: jax.Array) -> jax.Array:
         return jnp.argmax(speeds).astype(jnp.int32)
     # Positive floats sort like their bits, so the index can ride in the low ones: `max` is cheaper than `argmax`.
     low = (1 << (len(weights) - 1).bit_length()) - 1
-    tagged = (lax.bitcast_convert_type(speeds.astype(jnp.float32), jnp.int32) | low) - lax.iota(
-        np.int32, len(weights)
-    )
+    tagged = (lax.bitcast_convert_type(speeds.astype(jnp.float32), jnp.int32) | low) - lax.iota(np.int32, len(weights))
     return low - (tagged.max() & low)
 
 

@@ -68,9 +68,7 @@ def _recount(algorithm: Any, state: Any, data: Any) -> Any:
 
 
 @functools.partial(jax.jit, static_argnames="generations")
-def _scan(
-    key: jax.Array, algorithm: Algorithm, data: Any, state: Any, done: jax.Array, generations: int
-) -> Result:
+def _scan(key: jax.Array, algorithm: Algorithm, data: Any, state: Any, done: jax.Array, generations: int) -> Result:
     def generation(state: Any, number: jax.Array) -> tuple[Any, Any]:
         return algorithm.step(jax.random.fold_in(key, number), state, data)
 

@@ -80,8 +80,12 @@ def drive(
     patience: int | None = None,
     resume: Result | None = None,
     advance: Callable[[int, float], None] = lambda generations, progress: None,
+    interrupted: threading.Event | None = None,
 ) -> Outcome:
-    """The loop behind `run`. Calls `advance(generations, progress)` after each chunk."""
+    """The loop behind `run`. Calls `advance(generations, progress)` after each chunk.
+
+    A caller that makes several runs passes the event of its own `interrupts()`, so that none is missed.
+    """
     left = UNLIMITED if generations is None else check_whole("generations", generations)
     allowed = np.inf if time_limit is None else check_real("time_limit", time_limit)
     wait = np.int32(UNLIMITED if patience is None else check_whole("patience", patience, 1))
@@ -89,7 +93,7 @@ def drive(
         raise ValueError("run drives the device from the host; under jit or vmap, use evolve")
 
     algorithm = as_pytree(algorithm)
-    with _interrupts() as interrupted:
+    with interrupts() if interrupted is None else contextlib.nullcontext(interrupted) as interrupted:
         carry = _Carry(*start(key, algorithm, data, resume), jnp.float32(-jnp.inf), jnp.int32(0))
         carry = _beside(carry, data)
         pieces = []
@@ -160,7 +164,7 @@ def _chunk(
 
 
 @contextlib.contextmanager
-def _interrupts() -> Iterator[threading.Event]:
+def interrupts() -> Iterator[threading.Event]:
     """Turn the first Ctrl-C into an event. Only the main thread gets signals; a user's handler is kept."""
     interrupted = threading.Event()
     in_main = threading.current_thread() is threading.main_thread()

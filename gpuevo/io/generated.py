@@ -32,7 +32,7 @@ def planted_tree(
     labels = np.stack([left_labels, 1 - left_labels], axis=1).ravel().astype(np.uint8)
 
     X = drawing.random((columns, rows), np.float32).T
-    node = np.zeros(rows, np.int32)
+    at = np.zeros(rows, np.int32)
     for _ in range(depth):
-        node = 2 * node + 1 + (X[np.arange(rows), tested[node]] > thresholds[node])
-    return X, labels[node - inner] ^ (drawing.random(rows, np.float32) < noise)
+        at = 2 * at + 1 + (X[np.arange(rows), tested[at]] > thresholds[at])
+    return X, labels[at - inner] ^ (drawing.random(rows, np.float32) < noise)

@@ -141,9 +141,7 @@ def _describe(frame: Frame, categorical: set[int], labels: np.ndarray, capacity:
         if isinstance(read, Factors):
             whole = describe_categories(name, read, labels, 2 * MOST_CODES)
             return (
-                lambda most: (
-                    whole if whole.test_count <= most else describe_categories(name, read, labels, most)
-                )
+                lambda most: whole if whole.test_count <= most else describe_categories(name, read, labels, most)
             ), whole.test_count
 
         gaps = bool(np.isnan(read).any())

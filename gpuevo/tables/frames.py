@@ -89,9 +89,7 @@ def _as_array(values: Any) -> np.ndarray:
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
     array = np.asarray(values)
     # NumPy turns a list of numbers and text into text alone.
-    return (
-        np.asarray(values, object) if isinstance(values, list | tuple) and array.dtype.kind == "U" else array
-    )
+    return np.asarray(values, object) if isinstance(values, list | tuple) and array.dtype.kind == "U" else array
 
 
 def _is_missing(value: Any) -> bool:
@@ -146,28 +144,25 @@ def as_numbers(column: Any, name: str) -> np.ndarray | Factors:
     return factors
 
 
-def as_labels(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
+def as_labels(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct labels, and each row's place among them."""
     array = _as_array(y)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.shape != (rows,):
-        raise ValueError(f"y must hold one label for each of the {rows} rows, but has shape {array.shape}")
+        raise ValueError(f"{name} must hold one label for each of the {rows} rows, but has shape {array.shape}")
     if array.dtype.kind in "iub" and rows and int(array.min()) >= 0 and int(array.max()) < 256:
         small = array.astype(np.uint8)  # counting, where sorting would take seconds on a large table
         present = np.bincount(small) > 0
         return np.flatnonzero(present).astype(array.dtype), (np.cumsum(present) - 1).astype(np.uint8)[small]
 
-    values, places = factorize(y if hasattr(y, "factorize") else array, "y")
+    values, places = factorize(y if hasattr(y, "factorize") else array, name)
     if (missing := np.flatnonzero(places < 0)).size:
         raise ValueError(
-            f"y is missing (NaN) in {missing.size} of {rows} rows, first at position {missing[0]}; "
-            "leave those rows out"
+            f"{name} is missing (NaN) in {missing.size} of {rows} rows, first at position {missing[0]}; leave those rows out"
         )
     if odd := [value for value in values if isinstance(value, float) and not value.is_integer()]:
-        raise ValueError(
-            f"Unknown label type: y looks continuous (it holds {odd[0]}), but classes are needed"
-        )
+        raise ValueError(f"{name} looks continuous (it holds {odd[0]}), but classes are needed")
     order = sorted_places(values)
     classes = np.fromiter((values[place] for place in order), array.dtype, len(order))
     return classes, np.argsort(order).astype(np.min_scalar_type(len(order)))[places]

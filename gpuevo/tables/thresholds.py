@@ -1,5 +1,7 @@
 """Candidate thresholds for a numeric column."""
 
+import itertools
+
 import numpy as np
 
 STUDIED_ROWS = 2**20  # thresholds for a longer column come from a sample of this many rows
@@ -22,17 +24,13 @@ def between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
         for exponent in (finest, finest + 1):
             # Powers of ten are exact and their inverses are not, so fractions are reached by dividing.
             scale = 10.0 ** np.abs(exponent)
-            rounded = np.where(
-                exponent < 0, np.round(middle * scale) / scale, np.round(middle / scale) * scale
-            )
+            rounded = np.where(exponent < 0, np.round(middle * scale) / scale, np.round(middle / scale) * scale)
             fits = (np.abs(rounded - middle) <= reach) & (low < rounded) & (rounded < high)
             best = np.where(fits, rounded, best)
     return best + 0.0  # no negative zero
 
 
-def choose_thresholds(
-    values: np.ndarray, labels: np.ndarray, most: int
-) -> tuple[np.ndarray, np.ndarray, float]:
+def choose_thresholds(values: np.ndarray, labels: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, float]:
     """Return at most `most` rising thresholds, which of them are class boundaries, and the median.
 
     Every gap between two distinct `values` gets one if that many fit. Otherwise the gaps where the classes
@@ -66,7 +64,7 @@ def _class_changes(gaps: np.ndarray, labels: np.ndarray, rounds: int) -> np.ndar
     at_gaps = [counts[gaps] for counts in running]
     cuts = [0, len(labels)]
     for _ in range(rounds):
-        for start, stop in zip(cuts[:-1], cuts[1:], strict=True):
+        for start, stop in itertools.pairwise(cuts):
             inner = slice(np.searchsorted(gaps, start, "right"), np.searchsorted(gaps, stop))
             left = (gaps[inner] - start).astype(np.float64)
             surplus = np.zeros_like(left)

@@ -1,5 +1,6 @@
 """`GDT`: evolutionary induction of whole decision trees."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from gpuevo.bitmaps.table import Table, require_table
-from gpuevo.bitmaps.tally import Fitness, majority, users_fitness
+from gpuevo.bitmaps.tally import Fitness, Tally, majority, users_fitness
 from gpuevo.engine import settings
 from gpuevo.engine.draws import split, uniform
 from gpuevo.engine.result import Metrics, require_one_run
@@ -88,7 +89,7 @@ class GDT:
 
         crossed = self._vary(self.crossover, operators.crossover, crossing, data, parents, mates)
         mutated = self._vary(
-            self.mutation, lambda *given: operators.mutation(*given, chance[2, 0]), mutating, data, parents
+            self.mutation, functools.partial(operators.mutation, survey=chance[2, 0]), mutating, data, parents
         )
         tests = either(chance[1] < self.mutation_rate, mutated, parents.tests)
         tests = either(chance[0] < self.crossover_rate, crossed, tests)
@@ -109,9 +110,13 @@ class GDT:
 
     def score(self, state: State, data: Table) -> jax.Array:
         """Return the fittest tree's accuracy on `data`, by class weight. Its leaves keep their classes."""
+        return self.tally(state, data).accuracy
+
+    def tally(self, state: State, data: Table) -> Tally:
+        """Return what `score` is taken from: the fittest tree's confusion matrix on `data`, and its size."""
         require_table(data)
         require_one_run(state.fitness, 1)
-        return _score(state, data)
+        return _tally_best(state, data)
 
     def decode(self, state: State, schema: Schema) -> Tree:
         """Return the fittest tree."""
@@ -147,9 +152,7 @@ class GDT:
                 return ours(key, *parents, data).tests
             made = theirs(key, *parents, data)
             if not isinstance(made, Genome) or made.tests.shape != parents[0].tests.shape:
-                raise ValueError(
-                    "an operator must return a Genome of its parent's shape; use genome._replace"
-                )
+                raise ValueError("an operator must return a Genome of its parent's shape; use genome._replace")
             return repair(jnp.minimum(made.tests.astype(jnp.int32), data.tests.first[-1] - 1))
 
         return jax.vmap(child)(split(key, self.population), *parents)
@@ -159,7 +162,7 @@ class GDT:
 
 
 @jax.jit
-def _score(state: State, data: Table) -> jax.Array:
+def _tally_best(state: State, data: Table) -> Tally:
     best = take(state.genomes, state.fitness.argmax())
     counted = take(recount(data, best.tests[None]), jnp.int32(0))
-    return tally_tree(data, counted, majority(data, best.counts)).accuracy
+    return tally_tree(data, counted, majority(data, best.counts))

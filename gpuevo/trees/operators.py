@@ -36,7 +36,7 @@ def crossover(key: jax.Array, genome: Genome, other: Genome, table: Table) -> Ge
     return genome._replace(tests=graft(genome.tests, node, other.tests, source))
 
 
-def mutation(key: jax.Array, genome: Genome, table: Table, survey: jax.Array) -> Genome:
+def mutation(key: jax.Array, genome: Genome, table: Table, *, survey: jax.Array) -> Genome:
     """Make one of the `MOVES`. `survey` is a uniform number that the population shares; see `best_test`."""
     draw = uniforms(key, 8)
     tests = genome.tests
@@ -46,10 +46,8 @@ def mutation(key: jax.Array, genome: Genome, table: Table, survey: jax.Array) ->
     can_grow = (tests[upper] == LEAF) & (wrong > 0)
     grandparent = (tests[1::2] >= 0) | (tests[2::2] >= 0)
 
-    possible = {"split": can_grow.any(), "regrow": True}
-    move = pick(
-        next(draw), jnp.stack([share * possible.get(name, inner[0]) for name, share in MOVES.items()])
-    )
+    possible: dict[str, jax.Array | bool] = {"split": can_grow.any(), "regrow": True}
+    move = pick(next(draw), jnp.stack([share * possible.get(name, inner[0]) for name, share in MOVES.items()]))
 
     def is_(*names: str) -> jax.Array:
         return is_one_of(move, list(MOVES), names)

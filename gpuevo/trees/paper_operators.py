@@ -29,9 +29,7 @@ def grow(key: jax.Array, table: Table, depth: int) -> jax.Array:
     # One row from each of `wanted` equal stretches of the sample, so that the classes keep their shares.
     places = jnp.arange(SUBSAMPLE_ROWS)
     size = popcount(sample.valid).sum()
-    ranks = ((places + jax.random.uniform(drawing, places.shape, jnp.float32)) * size / wanted).astype(
-        jnp.int32
-    )
+    ranks = ((places + jax.random.uniform(drawing, places.shape, jnp.float32)) * size / wanted).astype(jnp.int32)
     rows = kth_rows(sample.valid, jnp.minimum(ranks, size - 1))
     labels = sample.word_class[rows >> 5]
     widest = 2 ** (depth - 1)
@@ -106,9 +104,7 @@ def mutation(key: jax.Array, genome: Genome, table: Table) -> Genome:
         separating_test(uniform, table, dipole, boundaries=True),
     )
     child = jnp.where(test > 0, set_test(tests, node, test), tests)
-    return genome._replace(
-        tests=jnp.where(variant == INNER_MUTATIONS.index("prune"), cut(tests, node), child)
-    )
+    return genome._replace(tests=jnp.where(variant == INNER_MUTATIONS.index("prune"), cut(tests, node), child))
 
 
 def parting_node(table: Table, tests: jax.Array, dipole: jax.Array) -> jax.Array:
@@ -145,9 +141,7 @@ def crossover(key: jax.Array, pair: Genome, table: Table, variant: jax.Array) ->
     donors = jax.vmap(ranked_node)(spread(next(draw), 2), tests >= 0, -rates)
     targets, sources = (jnp.where(is_("transfer"), chosen, nodes) for chosen in (receivers, donors))
 
-    def child(
-        own: jax.Array, node: jax.Array, other: jax.Array, source: jax.Array, swap: jax.Array
-    ) -> jax.Array:
+    def child(own: jax.Array, node: jax.Array, other: jax.Array, source: jax.Array, swap: jax.Array) -> jax.Array:
         grafted = graft(own, node, other, source, swap & is_("branches"))
         made = jnp.where(is_("tests", "tests by dipole"), set_test(own, node, other[source]), grafted)
         made = jnp.where(is_("branches"), set_test(grafted, node, own[node]), made)

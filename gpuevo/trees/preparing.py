@@ -35,7 +35,5 @@ def prepare(
             to fit it. The default is a fixed share of one device's memory.
         mesh: A mesh with one axis, over whose devices the rows are spread.
     """
-    encoded, schema = encode(
-        X, y, categorical, class_weight, schema, functools.partial(capacity, memory_budget)
-    )
+    encoded, schema = encode(X, y, categorical, class_weight, schema, functools.partial(capacity, memory_budget))
     return build_table(encoded, mesh), schema

@@ -32,7 +32,7 @@ def refine(tree: Tree, X: Any, y: Any, min_samples_leaf: int, move: bool) -> Tre
         column, present = schema.columns[condition.column], values[condition.column][rows]
         assert isinstance(column, NumericColumn) and condition.high is not None
         grid = np.concatenate([[-np.inf], column.thresholds, [np.inf]])
-        place = np.searchsorted(grid, condition.high)
+        place = int(np.searchsorted(grid, condition.high))
         near = (present > grid[max(place - REACH, 0)]) & (present <= grid[min(place + REACH, len(grid) - 1)])
         order = np.argsort(present[near])
         moved, ordered = rows[near][order], present[near][order].astype(np.float64)

@@ -44,9 +44,7 @@ def refit(
     first, second = two_classes(drawn[0], jnp.square(weights / table.total_weight))
     # Where one class swamps the other, no split lowers the errors. Weighing both alike finds one that helps.
     evened = ~over_subtrees & ~nearby & (drawn[1] < EVENED_SHARE)
-    class_weight = table.sample_weight / jnp.where(
-        evened, jnp.maximum(weights, table.sample_weight + 1e-30), 1
-    )
+    class_weight = table.sample_weight / jnp.where(evened, jnp.maximum(weights, table.sample_weight + 1e-30), 1)
     contrasted = (jnp.arange(table.classes) == first) | (jnp.arange(table.classes) == second)
     goal = Goal(
         rows=inside
@@ -55,9 +53,7 @@ def refit(
         class_weight=jnp.where(over_subtrees | contrasted, class_weight, 0),
         either_way=~over_subtrees,
     )
-    return best_test(
-        drawn[2], survey, table, lax.optimization_barrier(goal), jnp.where(nearby, tests[node], -1)
-    )
+    return best_test(drawn[2], survey, table, lax.optimization_barrier(goal), jnp.where(nearby, tests[node], -1))
 
 
 def _predicted_rightly(table: Table, tests: jax.Array, labels: jax.Array, node: jax.Array) -> jax.Array:

@@ -33,9 +33,7 @@ def main() -> None:
         X, y = numeric_table(case.dataset)
         data, schema = trees.prepare(X, y)
         algorithm = trees.GDT(max_depth=case.depth, alpha=0)
-        runs = [
-            timed(gpuevo.evolve, jax.random.key(seed), algorithm, data, 1000) for seed in range(options.seeds)
-        ]
+        runs = [timed(gpuevo.evolve, jax.random.key(seed), algorithm, data, 1000) for seed in range(options.seeds)]
         errors = [int(np.sum(algorithm.decode(result.state, schema).predict(X) != y)) for result, _ in runs]
         figures = {
             "rows": len(y),

@@ -1,0 +1,1 @@
+"""What people call: estimators, plots and the command line."""

@@ -1,0 +1,114 @@
+"""What the estimators share: scikit-learn's contract, the limits of a search, and the choice of `alpha`."""
+
+import dataclasses
+import numbers
+import warnings
+from typing import Any, Self
+
+import jax
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.validation import check_is_fitted, check_random_state
+
+from gpuevo.app.search import searching
+from gpuevo.app.tuning import choose_alpha
+from gpuevo.engine.settings import check_whole
+from gpuevo.tables.frames import Frame, as_frame, as_labels
+
+GENERATIONS = 1000
+PATIENCE = (30, 500)  # the default is half the rows, within these bounds: a tiny table is soon searched
+RUNG_SHARE = 6  # a fold's generations on one rung are the patience divided by this
+
+
+class EvolvedClassifier(ClassifierMixin, BaseEstimator):
+    """The base of the estimators. A subclass gives its family's `prepare`, its algorithm and its model."""
+
+    _prepare: Any
+    _model_attribute: str
+
+    def _algorithm(self, **settings: Any) -> Any:
+        raise NotImplementedError
+
+    def _finished(self, model: Any, frame: Frame, y: Any) -> Any:
+        """Return the decoded `model` after a last look at the raw values."""
+        raise NotImplementedError
+
+    def _sizes(self) -> dict[str, int]:
+        """Return the fitted model's measures of size, for a report."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Evolve a model of `y` from `X`. Ctrl-C ends the search and keeps the best model so far."""
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        if (y.shape if hasattr(y, "shape") else np.asarray(y).shape)[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected; it is read as one."
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+        frame, seed = as_frame(X), self._seed()
+        generations, patience, cooling = self._limits(frame.rows)
+        given = {} if self.alpha is None else {"alpha": self.alpha}
+        algorithm = self._algorithm(population=self.population, fitness=self.fitness, cooling=cooling, **given)
+        data, schema = self._prepare(
+            frame, y, categorical=self.categorical, class_weight=self.class_weight, memory_budget=self.memory_budget
+        )
+
+        with searching(self.time_limit, self.progress) as search:
+            start, alpha = None, self.alpha
+            if alpha is None and self.fitness is None:
+                labels = as_labels(y, frame.rows)[1]
+                rung = choose_alpha(search, seed, algorithm, data, labels, max(cooling // RUNG_SHARE, 1))
+                algorithm, alpha = dataclasses.replace(algorithm, alpha=rung.alpha), rung.alpha
+                # With no time for a run of its own, the answer grows out of a fold's.
+                start = rung.result if search.spent(0.5) else None
+            with search.stage("evolving", generations):
+                result = search.run(jax.random.key(seed), algorithm, data, generations, patience, start)
+
+        setattr(self, self._model_attribute, self._finished(algorithm.decode(result.state, schema), frame, y))
+        self.alpha_ = None if alpha is None else float(alpha)
+        self.history_ = np.asarray(result.history.best_fitness)
+        self.stopped_by_ = search.reason
+        self.classes_ = schema.classes
+        self.n_features_in_ = len(schema.columns)
+        if schema.named:
+            self.feature_names_in_ = np.array(schema.names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's class."""
+        return self._model.predict(X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return `(rows, classes)` probabilities, in the order of `classes_`."""
+        return self._model.predict_proba(X)
+
+    @property
+    def _model(self) -> Any:
+        check_is_fitted(self)
+        return getattr(self, self._model_attribute)
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, numbers.Integral):
+            return check_whole("random_state", self.random_state, 0, 2**32 - 1)
+        if isinstance(self.random_state, np.random.Generator):
+            return int(self.random_state.integers(2**31))
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _limits(self, rows: int) -> tuple[int, int | None, int]:
+        """Return the most generations, the patience, and the generations of one cooling."""
+        patience = None if self.patience is None else check_whole("patience", self.patience, 1)
+        usual = int(np.clip(rows // 2, *PATIENCE))
+        if self.generations is None:
+            return GENERATIONS, patience or usual, min(patience or usual, usual)
+        generations = check_whole("generations", self.generations, 1)
+        return generations, patience, min(patience or generations, generations, GENERATIONS)
+
+    def __str__(self) -> str:
+        return str(self._model) if hasattr(self, self._model_attribute) else repr(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

@@ -1,0 +1,134 @@
+"""What the classifying commands do with a table: hold rows out, fit, and report."""
+
+import difflib
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import train_test_split
+
+from gpuevo.app.console import STOPS, answer, tell
+from gpuevo.engine.settings import check_real
+from gpuevo.tables.conditions import shown
+from gpuevo.tables.frames import as_labels, listed
+
+WIDEST_CONFUSION = 20  # classes; a larger matrix is given in JSON only
+
+
+def column_names(frame: pd.DataFrame, wanted: Sequence[str], flag: str) -> list[str]:
+    """Return the columns that a flag names, once each or in lists with commas."""
+    columns = list(frame.columns)
+    names = [name for given in wanted for name in ([given] if given in columns else given.split(","))]
+    for name in names:
+        if name not in columns:
+            close = difflib.get_close_matches(name, columns, 1)
+            advice = f"did you mean {close[0]!r}?" if close else f"the columns are {listed(columns)}"
+            raise ValueError(f"{flag}: there is no column {name!r}; {advice}")
+    return names
+
+
+def parse_class_weight(text: str | None, classes: np.ndarray) -> Any:
+    """Read `--class-weight`: `balanced`, or pairs like `yes=5,no=1`."""
+    if text is None or text == "balanced":
+        return text
+    by_name = {str(label): label for label in classes.tolist()}
+    try:
+        return {by_name[name.strip()]: float(weight) for name, weight in (p.rsplit("=", 1) for p in text.split(","))}
+    except (KeyError, ValueError):
+        advice = f"give 'balanced' or pairs like CLASS=2.5, with classes from {listed(list(by_name))}"
+        raise ValueError(f"--class-weight: cannot read {text!r}; {advice}") from None
+
+
+def hold_out(labels: np.ndarray, test_size: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the training and the test rows, stratified, with every class in training."""
+    rows, sizes = np.arange(len(labels)), np.bincount(labels)
+    if check_real("--test-size", test_size, 0, 1) == 0:
+        return rows, rows[:0]
+    alone = sizes[labels] < 2
+    try:
+        training, test = train_test_split(rows[~alone], test_size=test_size, stratify=labels[~alone], random_state=seed)
+    except ValueError:
+        raise ValueError(
+            f"cannot hold out {test_size:.0%} of {len(rows)} rows in {len(sizes)} classes; "
+            "change --test-size, or give --test-size 0 to hold out none"
+        ) from None
+    training = np.concatenate([training, rows[alone]])
+    unseen = ~np.isin(labels[test], labels[training])
+    return np.concatenate([training, test[unseen]]), test[~unseen]
+
+
+def classify(
+    estimator: Any, frame: pd.DataFrame, target: str, drop: Sequence[str], test_size: float, as_json: bool
+) -> None:
+    """Fit `estimator` to `frame`, and print the model and how well it does."""
+    if len(targets := column_names(frame, [target], "--target")) > 1:
+        raise ValueError(f"--target: give one column, not {listed(targets)}")
+    dropped = column_names(frame, drop, "--drop")
+    categorical = [name for name in column_names(frame, estimator.categorical or [], "--categorical") if name != target]
+    labelled = frame[frame[target].notna()]
+    X, y = labelled.drop(columns=[target, *dropped]), labelled[target]
+    if len(y) == 0:
+        raise ValueError(f"the table has no rows{f' with a value for {target!r}' if len(frame) else ''}")
+    if X.shape[1] == 0:
+        raise ValueError(f"the table has no column to predict {target!r} from")
+    if y.dtype.kind == "f" and (y % 1 == 0).all():
+        y = y.astype("int64")  # whole numbers that were read as floats because some are missing
+    classes, labels = as_labels(y, len(y), f"the target {target!r}")
+    if len(classes) < 2:
+        raise ValueError(f"the target {target!r} has only one class, {listed(classes.tolist())}; two are needed")
+    estimator.set_params(
+        categorical=[name for name in categorical if name not in dropped],
+        class_weight=parse_class_weight(estimator.class_weight, classes),
+    )
+    training, test = hold_out(labels, test_size, estimator.random_state)
+
+    began = time.perf_counter()
+    estimator.fit(X.iloc[training], y.iloc[training])
+    if len(labelled) < len(frame):
+        tell(f"left out {len(frame) - len(labelled):,} rows that have no {shown(target)}")
+    ending = f"; {STOPS[estimator.stopped_by_]}, with the best so far" if estimator.stopped_by_ in STOPS else ""
+    tell(f"{time.perf_counter() - began:.1f} s on {jax.devices()[0].device_kind}, compiling included{ending}")
+
+    predicted = as_labels(np.concatenate([estimator.predict(X), classes]), len(y) + len(classes))[1][: len(y)]
+    majority = int(np.bincount(labels[training]).argmax())
+
+    def judged(rows: np.ndarray) -> dict[str, Any]:
+        confusion = np.zeros((len(classes), len(classes)), int)
+        np.add.at(confusion, (labels[rows], predicted[rows]), 1)
+        accuracy, baseline = np.trace(confusion) / len(rows), confusion[majority].sum() / len(rows)
+        return {"rows": len(rows), "accuracy": accuracy, "majority_accuracy": baseline, "confusion": confusion.tolist()}
+
+    figures = {
+        "model": str(estimator),
+        **estimator._sizes(),
+        "alpha": estimator.alpha_,
+        "generations": len(estimator.history_),
+        "stopped_by": estimator.stopped_by_,
+        "target": target,
+        "classes": classes.tolist(),
+        "majority_class": classes.tolist()[majority],
+        "train": judged(training),
+        "test": judged(test) if len(test) else None,
+    }
+    answer(_report(figures, estimator._sizes()), figures, as_json)
+
+
+def _report(figures: dict[str, Any], sizes: dict[str, int]) -> str:
+    counts = ", ".join(f"{name.removeprefix('n_')}: {count}" for name, count in sizes.items())
+    lines = [figures["model"], "", f"{counts}, alpha: {figures['alpha']:g}"]
+    parts = {"training": figures["train"], "held-out": figures["test"]}
+    for name, part in parts.items():
+        if part:
+            lines.append(
+                f"accuracy on {part['rows']:,} {name} rows: {part['accuracy']:.2%}  "
+                f"(majority class, {shown(figures['majority_class'])}: {part['majority_accuracy']:.2%})"
+            )
+    name = "held-out" if figures["test"] else "training"
+    if len(figures["classes"]) <= WIDEST_CONFUSION:
+        labels = [shown(label) for label in figures["classes"]]
+        matrix = pd.DataFrame(parts[name]["confusion"], labels, labels)
+        lines += ["", f"confusion matrix of the {name} rows (true class down, predicted across)", matrix.to_string()]
+    return "\n".join(lines)

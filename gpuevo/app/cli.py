@@ -1,0 +1,103 @@
+"""The `gpuevo` command. Anything heavy is imported inside a command, so that `--help` is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import gpuevo
+from gpuevo.app.console import plain_endings, set_up_jax, tell
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+TableFile = Annotated[Path, Argument(metavar="FILE", help="A CSV file with a header, or a Parquet file.")]
+Target = Annotated[str, Option(metavar="COLUMN", help="The column to predict.")]
+TestSize = Annotated[float, Option(help="The share of rows held out to judge the model; 0 for none.")]
+Alpha = Annotated[float | None, Option(help="What size costs, in accuracy. Cross-validated by default.")]
+ClassWeight = Annotated[str | None, Option(help="'balanced', or pairs like 'yes=5,no=1'.")]
+Categorical = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns of numbers that have no order.")]
+Drop = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns to leave out.")]
+Population = Annotated[int, Option(help="The size of the population.")]
+Generations = Annotated[int | None, Option(help="Run this many, with no default patience or time limit.")]
+Patience = Annotated[int | None, Option(help="Stop after this many generations without progress.")]
+TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="The most time to search, compiling aside.")]
+MemoryBudget = Annotated[str | None, Option(metavar="SIZE", help="The most device memory to take, like 2GB.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same answer.")]
+Progress = Annotated[bool, Option(help="Show progress on standard error.")]
+Json = Annotated[bool, Option("--json", help="Write the result as JSON.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gpuevo {gpuevo.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Find models that a person can read, by evolution on the GPU or the CPU."""
+
+
+@app.command()
+def tree(
+    file: TableFile,
+    target: Target,
+    max_depth: Annotated[int, Option(help="The most tests on a path.")] = 6,
+    min_samples_leaf: Annotated[int, Option(help="The fewest training rows in a leaf.")] = 1,
+    alpha: Alpha = None,
+    test_size: TestSize = 0.3,
+    class_weight: ClassWeight = None,
+    categorical: Categorical = None,
+    drop: Drop = None,
+    population: Population = 64,
+    generations: Generations = None,
+    patience: Patience = None,
+    time_limit: TimeLimit = None,
+    memory_budget: MemoryBudget = None,
+    seed: Seed = 0,
+    progress: Progress = True,
+    as_json: Json = False,
+) -> None:
+    """Evolve a decision tree that predicts one column of a table."""
+    frame = gpuevo.read_table(file)
+    set_up_jax()
+    from gpuevo.app.classifying import classify
+
+    estimator = gpuevo.TreeClassifier(
+        max_depth=max_depth,
+        min_samples_leaf=min_samples_leaf,
+        alpha=alpha,
+        class_weight=class_weight,
+        categorical=categorical,
+        population=population,
+        generations=generations,
+        patience=patience,
+        time_limit=time_limit,
+        memory_budget=memory_budget,
+        random_state=seed,
+        progress=progress,
+    )
+    classify(estimator, frame, target, drop or [], test_size, as_json)
+
+
+@app.command()
+def demo(seed: Seed = 0, as_json: Json = False) -> None:
+    """Evolve a tree on the breast cancer table that scikit-learn ships."""
+    set_up_jax()
+    from sklearn.datasets import load_breast_cancer
+
+    from gpuevo.app.classifying import classify
+
+    tell("Breast Cancer Wisconsin (Diagnostic), by Wolberg, Street and Mangasarian: 569 tumours, 30 measurements")
+    table = load_breast_cancer(as_frame=True)
+    frame = table.data.assign(diagnosis=table.target_names[table.target])
+    classify(gpuevo.TreeClassifier(max_depth=3, random_state=seed, progress=True), frame, "diagnosis", [], 0.3, as_json)
+
+
+def main() -> None:
+    with plain_endings():
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="gpuevo", standalone_mode=False))

@@ -1,0 +1,64 @@
+"""The command line's manners: where text goes, how errors end, and how JAX is set up."""
+
+import contextlib
+import json
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+STOPS = {"interrupt": "interrupted", "time_limit": "stopped at the time limit"}
+
+
+def tell(message: str) -> None:
+    """Say something about the work, on standard error."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def answer(text: str, figures: dict[str, Any], as_json: bool) -> None:
+    """Write the result to standard output, for a person or for a program."""
+    print(json.dumps(figures, indent=2, default=str) if as_json else text, flush=True)
+
+
+def _fail(message: str) -> NoReturn:
+    tell("error: " + " ".join(message.split()))
+    sys.exit(2)
+
+
+@contextlib.contextmanager
+def plain_endings() -> Iterator[None]:
+    """Turn bad input into one line and exit status 2, and each warning into one line."""
+    warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")  # type: ignore[assignment]
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except ValueError as error:
+        _fail(str(error))
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # a mistake in the options, as typer reports it
+            raise
+        _fail(error.format_message())
+
+
+def set_up_jax() -> None:
+    """Keep compiled programs between commands, and take device memory only as needed. Call before using JAX."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    import jax
+
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        with contextlib.suppress(OSError, RuntimeError):  # no home, or one that cannot be written
+            cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpuevo"
+            cache.mkdir(parents=True, exist_ok=True)
+            if os.access(cache, os.W_OK):
+                jax.config.update("jax_compilation_cache_dir", str(cache))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

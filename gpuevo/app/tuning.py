@@ -1,0 +1,99 @@
+"""Choosing `alpha`, the cost of a model's size, by cross-validation.
+
+Each fold's population is carried down a ladder of falling costs, so that the whole ladder takes about as many
+generations as one run. Folds are subsets of one prepared table, and share one compiled program.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from gpuevo.app.search import Search
+from gpuevo.bitmaps.table import Table
+from gpuevo.engine.result import Result
+
+RUNGS = 7
+TOP_RUNG = 0.75  # times sqrt(baseline error / rows): about what the luckiest test gains on pure noise
+LOWEST_ROWS = 0.2  # no rung costs less than this many rows
+BEYOND_CHANCE = 3.0  # standard errors by which held-out predictions must agree with the labels
+AS_GOOD = 0.25  # standard errors within which the smaller model wins
+TIME_SHARE = 0.5
+
+
+class Rung(NamedTuple):
+    alpha: float
+    accuracy: float  # on held-out rows, by class weight
+    size: float
+    informative: bool
+    result: Result  # the last fold's
+
+
+def ladder(class_rows: np.ndarray, class_weight: np.ndarray) -> list[float]:
+    """Return the costs to try, each half of the one before."""
+    weights = class_rows * class_weight.astype(np.float64)
+    rows = weights.sum() ** 2 / (weights * class_weight).sum()  # as many equal rows as would be as noisy
+    top = TOP_RUNG * np.sqrt(max(1 - weights.max() / weights.sum(), 1 / rows) / rows)
+    alphas = [float(f"{top / 2**rung:.2g}") for rung in range(RUNGS)]
+    return alphas[:1] + [alpha for alpha in alphas[1:] if alpha * class_rows.sum() >= LOWEST_ROWS]
+
+
+def held_out_masks(labels: np.ndarray, seed: int) -> list[np.ndarray]:
+    """Return stratified folds: five of a small table, three of a larger, and one quarter of a huge one."""
+    parts, used = (5, 5) if len(labels) < 5_000 else (3, 3) if len(labels) < 100_000 else (4, 1)
+    order = np.random.default_rng(seed).permutation(len(labels))
+    folds = np.empty(len(labels), np.uint8)
+    folds[order[np.argsort(labels[order], kind="stable")]] = np.resize(np.arange(parts, dtype=np.uint8), len(labels))
+    return [folds == fold for fold in range(min(used, len(labels)))]
+
+
+def agrees_beyond_chance(confusion: np.ndarray) -> bool:
+    """Whether predictions match the labels more often than the same predictions would if shuffled."""
+    rows = confusion.sum()
+    true, predicted = confusion.sum(axis=1) / rows, confusion.sum(axis=0) / rows
+    chance = true @ predicted
+    variance = (chance + chance**2 - (true * predicted) @ (true + predicted)) / rows  # as for Cohen's kappa
+    # A handful of rows cannot reach the full bar even when every prediction is right.
+    bar = min(BEYOND_CHANCE, np.sqrt(rows) / 3)
+    return bool(np.trace(confusion) / rows - chance > bar * np.sqrt(max(variance, 1e-18)))
+
+
+def choose_alpha(search: Search, seed: int, algorithm: Any, data: Table, labels: np.ndarray, generations: int) -> Rung:
+    """Return the rung with the highest cost that predicts held-out rows as well as any.
+
+    Each fold runs `generations` on each rung.
+    """
+    class_weight = np.asarray(data.class_weight)
+    alphas = ladder(np.asarray(data.class_rows), class_weight)
+    folds = [(data.subset(~mask), data.subset(mask)) for mask in held_out_masks(labels, seed)]
+    results: list[Any] = [None] * len(folds)
+    rungs: list[Rung] = []
+    with search.stage("choosing alpha", len(alphas) * len(folds) * generations):
+        for alpha in alphas:
+            priced = dataclasses.replace(algorithm, alpha=alpha, cooling=generations)
+            tallies = []
+            for fold, (training, held_out) in enumerate(folds):
+                key = jax.random.key((seed + 1 + fold) % 2**32)
+                results[fold] = search.run(key, priced, training, generations, resume=results[fold])
+                tallies.append(jax.device_get(priced.tally(results[fold].state, held_out)))
+            confusion = np.sum([tallied.confusion for tallied in tallies], axis=0, dtype=np.float64)
+            weighted = confusion * class_weight[:, None]
+            accuracy = np.trace(weighted) / max(weighted.sum(), 1e-30)
+            size = float(np.mean([tallied.size for tallied in tallies]))
+            rungs.append(Rung(alpha, accuracy, size, agrees_beyond_chance(confusion), results[-1]))
+            if accuracy == 1 or _overfitting(rungs) or search.spent(TIME_SHARE):
+                break
+
+    candidates = rungs[:1] + [rung for rung in rungs[1:] if rung.informative]
+    best = max(rung.accuracy for rung in candidates)
+    error = np.sqrt(best * (1 - best) / confusion.sum())
+    return next(rung for rung in candidates if rung.accuracy >= best - AS_GOOD * error)
+
+
+def _overfitting(rungs: list[Rung]) -> bool:
+    """Whether the last two rungs made the models much larger than the best rung's, and no better."""
+    best = max(rungs, key=lambda rung: rung.accuracy)
+    return len(rungs) > 2 and all(
+        rung.accuracy < best.accuracy and rung.size > 2 * best.size + 4 for rung in rungs[-2:]
+    )

@@ -1,0 +1,101 @@
+import json
+
+import pandas as pd
+import pytest
+from samples import mixed_table, python
+
+import gpuevo
+from gpuevo.app import cli
+
+SMALL = {"tree": ["--population", "16", "--max-depth", "3", "--generations", "60"]}
+commands = pytest.mark.parametrize("command", SMALL)
+
+
+@pytest.fixture
+def gpuevo_command(monkeypatch, capsys):
+    def call(*arguments):
+        monkeypatch.setattr("sys.argv", ["gpuevo", *map(str, arguments)])
+        monkeypatch.setattr("warnings.showwarning", None)  # the command replaces it
+        monkeypatch.setattr(cli, "set_up_jax", lambda: None)
+        with pytest.raises(SystemExit) as ending:
+            cli.main()
+        return ending.value.code or 0, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def table(tmp_path):
+    X, y = mixed_table()
+    frame = X.assign(label=y)
+    frame.to_csv(tmp_path / "table.csv.gz", index=False)
+    frame.to_parquet(tmp_path / "table.parquet")
+    return tmp_path / "table.csv.gz"
+
+
+@commands
+def test_csv_and_parquet_give_one_report(gpuevo_command, table, command):
+    status, out, err = gpuevo_command(command, table, "--target", "label", *SMALL[command])
+    assert status == 0
+    assert "accuracy on 120 held-out rows" in out
+    assert "majority class" in out
+    assert "confusion matrix" in out
+    assert "generations" in err
+    assert gpuevo_command(command, table.with_name("table.parquet"), "--target", "label", *SMALL[command])[1] == out
+
+
+@commands
+def test_json_with_no_rows_held_out_is_the_estimators_answer(gpuevo_command, table, command):
+    options = ["--test-size", 0, "--json", "--seed", 3, "--drop", "town,huge", "--class-weight", "class 2=2"]
+    report = json.loads(gpuevo_command(command, table, "--target", "label", *SMALL[command], *options)[1])
+    X, y = mixed_table()
+    X = X.drop(columns=["town", "huge"])
+    settings = {
+        flag[2:].replace("-", "_"): int(n) for flag, n in zip(SMALL[command][::2], SMALL[command][1::2], strict=True)
+    }
+    estimator = {"tree": gpuevo.TreeClassifier}[command](random_state=3, class_weight={"class 2": 2}, **settings).fit(
+        X, y
+    )
+    assert report["model"] == str(estimator)
+    assert report["test"] is None
+    assert report["train"]["confusion"] == pd.crosstab(y, estimator.predict(X)).to_numpy().tolist()
+
+
+@commands
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (b"a,label\n1,x\n2,y\n", ["--target", "lable"], "no column 'lable'; did you mean 'label'?"),
+        (b"a,label\n1,x\n2,x\n", [], "only one class"),
+        (b"a,label\n", [], "no rows"),
+        (b"a,label\n1,\n", [], "no rows with a value for 'label'"),
+        (b"", [], "is empty"),
+        (None, [], "No such file"),
+        (b"label\nx\ny\n", [], "no column to predict"),
+        (b"a,label\n1,0.5\n2,0.7\n", [], "looks continuous"),
+        (b"a,label\n1,x\n2,y,3\n", [], "line 3"),
+        (b"a,label\n1,x,3\n2,y,3\n", [], "as many commas"),
+        (b"\xff\xfe\x00\x81", [], "UTF-8"),
+        (b"PAR1 and no more", [], "cannot read"),
+        (b"a,label\n1,x\n2,y\n", [], "--test-size 0"),
+        (b"a,label\n1,x\n2,y\n", ["--test-size", "2"], "--test-size must be"),
+        (b"a,label\n1,x\n2,y\n", ["--test-size", "0", "--alpha", "-1"], "alpha must be"),
+        (b"a,label\n1,x\n2,y\n", ["--class-weight", "z=2"], "--class-weight"),
+        (b"a,label\n1,x\n2,y\n", ["--seed", "soon"], "--seed"),
+        (b"a,label\n1,x\n2,y\n", ["--colour"], "--colour"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(gpuevo_command, tmp_path, command, content, options, message):
+    if content is not None:
+        (tmp_path / "bad.csv").write_bytes(content)
+    status, out, err = gpuevo_command(command, tmp_path / "bad.csv", "--target", "label", *options)
+    assert (status, out) == (2, "")
+    assert len(err.splitlines()) == 1
+    assert message in err
+
+
+def test_the_demo_runs_without_warnings():
+    done = python("-W", "error", "-m", "gpuevo", "demo", "--json")
+    assert done.returncode == 0, done.stderr
+    assert "warning" not in done.stderr.lower()
+    assert json.loads(done.stdout)["test"]["accuracy"] > 0.88

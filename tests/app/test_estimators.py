@@ -1,0 +1,119 @@
+"""What the estimators have in common."""
+
+import os
+import pickle
+import signal
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import mixed_table, noise_table
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import gpuevo
+from gpuevo.app import search, tuning
+from gpuevo.engine.run import drive
+
+# Each estimator, small, with the size of a model that has no condition.
+ESTIMATORS = {
+    "tree": (lambda **more: gpuevo.TreeClassifier(population=16, max_depth=3, random_state=0, **more), "n_leaves_", 1),
+}
+
+
+@pytest.fixture(params=ESTIMATORS)
+def kind(request):
+    return ESTIMATORS[request.param]
+
+
+@pytest.fixture
+def make(kind):
+    return kind[0]
+
+
+def test_scikit_learns_checks(make):
+    check_estimator(make(generations=24), on_skip=None)
+
+
+def test_a_grid_search_compiles_once(make, compilations):
+    X, y = load_iris(return_X_y=True)
+    pipeline = make_pipeline(StandardScaler(), make(generations=30, alpha=0.01))
+    pipeline.fit(X, y)
+    compilations.clear()
+    parameter = f"{pipeline.steps[-1][0]}__alpha"
+    grid = GridSearchCV(pipeline, {parameter: [0.9, 0.005]}, cv=4, error_score="raise").fit(X, y)
+    assert compilations == []
+    assert grid.best_params_ == {parameter: 0.005}
+    assert grid.best_score_ > 0.88
+
+
+def test_mixed_columns_are_matched_by_name_and_left_unchanged(make):
+    X, y = mixed_table()
+    original = X.copy()
+    model = pickle.loads(pickle.dumps(make().fit(X, y)))
+    pd.testing.assert_frame_equal(X, original)
+    fresh, truth = mixed_table(1)
+    assert model.score(fresh[fresh.columns[::-1]].assign(extra=1), truth) > 0.85
+    assert "colour" in str(model)
+    assert "town" not in str(model)
+    assert model.feature_names_in_.tolist() == list(X)
+    np.testing.assert_array_equal(model.classes_[model.predict_proba(fresh).argmax(axis=1)], model.predict(fresh))
+
+
+def test_a_first_missing_number_is_the_median_and_a_new_category_is_in_no_set(make):
+    X, y = mixed_table()
+    model = make(alpha=0.01).fit(X, y)
+    np.testing.assert_array_equal(model.predict(X.assign(real=np.nan)), model.predict(X.assign(real=X.real.median())))
+    assert set(model.predict(X.assign(colour="mauve"))) <= set(y)
+
+
+def test_noise_gets_the_smallest_model(kind):
+    make, size, smallest = kind
+    assert getattr(make().fit(*noise_table()), size) <= smallest + 1
+
+
+def test_class_weights_bring_out_a_rare_class(make):
+    rng = np.random.default_rng(0)
+    X = rng.integers(4, size=(800, 1))
+    y = (X[:, 0] == 3) & (rng.random(800) < 0.3)
+    assert not make(alpha=0.002).fit(X, y).predict(X).any()
+    np.testing.assert_array_equal(make(alpha=0.002, class_weight="balanced").fit(X, y).predict(X), X[:, 0] == 3)
+
+
+def test_the_chosen_alpha_gives_the_same_model_again(make):
+    X, y = mixed_table()
+    tuned = make().fit(X, y)
+    assert str(make(alpha=tuned.alpha_).fit(X, y)) == str(tuned)
+
+
+def test_limits(make):
+    X, y = mixed_table()
+    assert len(make(alpha=0.01, generations=700).fit(X, y).history_) == 700
+    assert make(alpha=0.01).fit(X, y).stopped_by_ == "patience"
+    assert make(time_limit=0).fit(X, y).stopped_by_ == "time_limit"
+
+
+def test_ctrl_c_while_choosing_alpha_keeps_a_model(make, monkeypatch):
+    runs = []
+
+    def interrupting(*arguments):
+        runs.append(drive(*arguments))
+        if len(runs) == 5:
+            os.kill(os.getpid(), signal.SIGINT)
+        return runs[-1]
+
+    monkeypatch.setattr(search, "drive", interrupting)
+    X, y = mixed_table()
+    model = make().fit(X, y)
+    assert model.stopped_by_ == "interrupt"
+    assert len(runs) == 6
+    assert model.score(X, y) > 0.7
+
+
+def test_agreement_beyond_chance():
+    assert tuning.agrees_beyond_chance(np.array([[430.0, 60], [130, 80]]))
+    assert not tuning.agrees_beyond_chance(np.array([[490.0, 0], [210, 0]]))
+    assert not tuning.agrees_beyond_chance(np.array([[185.0, 165], [165, 185]]))

@@ -1,0 +1,132 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from samples import mixed_table
+
+from gpuevo.io.generated import board
+from gpuevo.tables.columns import CategoricalColumn, NumericColumn
+from gpuevo.tables.encoding import encode
+from gpuevo.tables.thresholds import between, choose_thresholds
+
+
+def describe(X, y, categorical=None, class_weight=None, schema=None, capacity=10**6):
+    return encode(X, y, categorical, class_weight, schema, lambda *_: capacity)[1]
+
+
+def conditions(schema):
+    return [str(schema.condition(test)) for test in range(1, schema.first_tests[-1])]
+
+
+@settings(max_examples=500)
+@given(st.lists(st.floats(allow_nan=False), min_size=2, max_size=2, unique=True))
+def test_a_threshold_parts_its_two_values(pair):
+    low, high = sorted(pair)
+    assert low <= between(low, high) < high
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"), [(3, 4, 3.5), (0.2971, 0.3018, 0.3), (-1, 1, 0), (1830, 2250, 2000), (5, np.inf, 5)]
+)
+def test_thresholds_have_few_digits(low, high, expected):
+    assert between(low, high) == expected
+
+
+def test_boundaries_lie_between_classes():
+    values, labels = np.array([1.0, 2, 3, 3, 4, 5, 6]), np.array([0, 0, 0, 1, 1, 1, 0])
+    thresholds, boundary, median = choose_thresholds(values, labels, 100)
+    assert thresholds.tolist() == [1.5, 2.5, 3.5, 4.5, 5.5]
+    assert boundary.tolist() == [False, True, True, False, True]
+    assert median == 3
+
+
+def test_thinned_thresholds_keep_the_places_where_the_classes_change():
+    X, y = board(100_000)
+    thresholds = choose_thresholds(X[:, 0], y, 32)[0]
+    assert len(thresholds) <= 32
+    assert np.abs(thresholds[:, None] - [1 / 3, 2 / 3]).min(axis=0).max() < 5e-4
+
+
+def test_column_kinds():
+    X, y = mixed_table()
+    X = X.assign(code=pd.Categorical(X.ties), nullable=X.ties.astype("Int64"), boxed=X.real.astype(object))
+    kinds = {column.name: type(column) for column in describe(X, y, categorical=["huge"]).columns}
+    assert {name for name, kind in kinds.items() if kind is CategoricalColumn} == {
+        "colour",
+        "town",
+        "flag",
+        "huge",
+        "code",
+    }
+    assert kinds["ties"] is kinds["nullable"] is kinds["boxed"] is NumericColumn
+
+
+def test_every_container_gives_the_same_tests():
+    X, y = mixed_table()
+    expected = conditions(describe(X, y))
+    assert conditions(describe(pa.Table.from_pandas(X), list(y))) == expected
+    assert conditions(describe(X.convert_dtypes(dtype_backend="pyarrow"), y.astype("category"))) == expected
+    numbered = conditions(describe(X.set_axis(range(X.shape[1]), axis=1), y))
+    assert conditions(describe(X.to_numpy().tolist(), y.to_numpy())) == numbered
+
+
+def test_conditions_and_their_opposites_read_as_they_act():
+    X = pd.DataFrame({"size": [1, 2, np.nan, 2], "pet": ["cat", "dog", None, "eel, electric"]})
+    schema = describe(X, [0, 1, 0, 1])
+    texts = {str(c): str(c.negated()) for c in map(schema.condition, range(1, schema.first_tests[-1]))}
+    assert texts["size <= 1.5"] == "(size > 1.5 or missing)"
+    assert texts["(size <= 1.5 or missing)"] == "size > 1.5"
+    assert texts["size is missing"] == "size is not missing"
+    assert texts["pet = cat"] == "pet != cat"
+    assert texts["pet in {cat, 'eel, electric'}"] == "pet not in {cat, 'eel, electric'}"
+    assert texts["pet in {dog, <missing>}"] == "pet not in {dog, <missing>}"
+    values, _ = schema.values(X, [0, 1])
+    for condition in map(schema.condition, range(1, schema.first_tests[-1])):
+        assert (condition.holds(values[condition.column]) != condition.negated().holds(values[condition.column])).all()
+
+
+@pytest.mark.parametrize("capacity", [25, 60, 300])
+def test_the_tests_fit_the_capacity(capacity):
+    assert capacity // 2 < describe(*mixed_table(), capacity=capacity).first_tests[-1] <= capacity
+
+
+def test_class_weights():
+    X, y = [[0], [1], [2], [3]], ["a", "a", "a", "b"]
+    assert describe(X, y, class_weight="balanced").class_weight == pytest.approx([2 / 3, 2])
+    assert describe(X, y, class_weight={"b": 5}).class_weight.tolist() == [1, 5]
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "options", "message"),
+    [
+        (np.empty((0, 2)), [], {}, "no rows"),
+        ([[1], [2]], [1, 1], {}, "only one class"),
+        ([[1], [2]], [0, 1, 0], {}, "each of the 2 rows"),
+        ([[1], [2]], [0.5, 1], {}, "continuous"),
+        ([[1], [2]], [0, np.inf], {}, "continuous"),
+        ([[1], [2]], ["a", None], {}, "missing .* position 1"),
+        ([1, 2], [0, 1], {}, "rows and columns"),
+        ([[1], [2]], [0, 1], {"categorical": ["age"]}, "no column 'age'"),
+        ([[1], [2]], [0, 1], {"class_weight": {0: -1}}, "not negative"),
+        ([[1], [2]], [0, 1], {"class_weight": {"0": 2}}, "the classes are 0, 1"),
+        (pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"]), [0, 1], {}, "more than one column is named 'a'"),
+        (pd.DataFrame({"day": pd.to_datetime(["2020-01-01"] * 2)}), [0, 1], {}, "'day' holds dates"),
+        (pd.DataFrame({"tags": [[1], [2]]}), [0, 1], {}, "'tags' holds lists"),
+    ],
+)
+def test_bad_tables_are_explained(X, y, options, message):
+    with pytest.raises(ValueError, match=message):
+        describe(X, y, **options)
+
+
+def test_new_rows_must_suit_the_schema():
+    X, y = mixed_table()
+    schema = describe(X, y)
+    with pytest.raises(ValueError, match="lacks columns that training had: 'ties'"):
+        describe(X.drop(columns="ties"), y, schema=schema)
+    with pytest.raises(ValueError, match="'real' held numbers in training, but now holds 'many'"):
+        describe(X.assign(real="many"), y, schema=schema)
+    with pytest.raises(ValueError, match="classes that training did not have: 'other'"):
+        describe(X, y.replace("class 0", "other"), schema=schema)

@@ -1,0 +1,86 @@
+"""What every algorithm promises. A new algorithm joins by a line in `CASES`."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from samples import KEY, STEPS, assert_same, mixed_table
+
+import gpuevo
+from gpuevo import trees
+
+# name: (how to prepare data, the algorithm, one of its rates)
+CASES = {
+    "GDT": (lambda: trees.prepare(*mixed_table()), trees.GDT(population=16, max_depth=3), "alpha"),
+    "GDT.paper": (lambda: trees.prepare(*mixed_table()), trees.GDT.paper(population=16, max_depth=3), "alpha"),
+}
+
+
+@functools.cache
+def prepared(name):
+    return CASES[name][0]()
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    return (*prepared(request.param), *CASES[request.param][1:])
+
+
+def test_jitted_equals_eager(case):
+    data, _, algorithm, _ = case
+    first = gpuevo.evolve(KEY, algorithm, data, STEPS)
+    second = gpuevo.evolve(KEY, algorithm, data, STEPS, resume=first)
+    state = first.state
+    for generation in range(STEPS + 1, 2 * STEPS + 1):
+        state, metrics = algorithm.step(jax.random.fold_in(KEY, generation), state, data)
+        assert_same(metrics, jax.tree.map(lambda series: series[generation - STEPS - 1], second.history))  # noqa: B023
+        if generation == STEPS + 2:
+            break
+    assert_same(state, gpuevo.run(KEY, algorithm, data, 2, resume=first).state)
+    assert_same(algorithm.init(jax.random.fold_in(KEY, 0), data), gpuevo.run(KEY, algorithm, data, 0).state)
+
+
+def test_vmap_over_seeds_and_rates_equals_single_runs(case):
+    data, schema, algorithm, rate = case
+    keys, rates = jax.random.split(KEY, 3), jnp.array([0.0, 0.002, 0.03])
+
+    def evolve(key, value):
+        return gpuevo.evolve(key, dataclasses.replace(algorithm, **{rate: value}), data, STEPS)
+
+    runs = jax.vmap(evolve)(keys, rates)
+    for run, key, value in zip(runs, keys, rates, strict=True):
+        assert_same(run, evolve(key, float(value)))
+    assert str(algorithm.decode(runs[1].state, schema))
+    with pytest.raises(ValueError, match="batch of 3 runs"):
+        algorithm.decode(runs.state, schema)
+
+
+def test_resumed_equals_unbroken(case):
+    data, _, algorithm, _ = case
+    first = gpuevo.evolve(KEY, algorithm, data, STEPS)
+    second = gpuevo.evolve(KEY, algorithm, data, STEPS, resume=first)
+    unbroken = gpuevo.run(KEY, algorithm, data, 2 * STEPS)
+    history = jax.tree.map(lambda *parts: np.concatenate(parts), first.history, second.history)
+    assert_same(dataclasses.replace(second, history=history), unbroken)
+    assert unbroken.generation == 2 * STEPS
+    assert unbroken.history.progress[-1] > unbroken.history.progress[0]
+
+
+def test_one_trace_serves_many_rates(case, compilations):
+    data, _, algorithm, rate = case
+    gpuevo.evolve(KEY, algorithm, data, STEPS)
+    changed = [dataclasses.replace(algorithm, **{rate: value}) for value in (0, 0.01, np.float64(0.02), jnp.array(0.5))]
+    compilations.clear()
+    results = [gpuevo.evolve(KEY, each, data, STEPS) for each in changed]
+    assert compilations == []
+    assert not np.array_equal(results[0].history.mean_fitness, results[-1].history.mean_fitness)
+
+
+def test_a_run_is_one_scan_with_no_callback(case):
+    data, _, algorithm, _ = case
+    text = str(jax.make_jaxpr(functools.partial(gpuevo.evolve, generations=STEPS))(KEY, algorithm, data))
+    assert text.count(f"length={STEPS}\n") == 1
+    assert "callback" not in text

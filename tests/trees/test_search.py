@@ -1,0 +1,153 @@
+import dataclasses
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from samples import KEY, STEPS, mixed_table, public
+
+import gpuevo
+from gpuevo import trees
+from gpuevo.io.generated import board
+from gpuevo.trees.reference import count_by_routing
+
+OURS, PAPER = trees.GDT(population=16, max_depth=3), trees.GDT.paper(population=16, max_depth=3)
+both = pytest.mark.parametrize("algorithm", [OURS, PAPER], ids=["ours", "paper"])
+
+
+def assert_true_counts(state, schema, X, y):
+    for tests, counts in zip(*jax.device_get(state.genomes), strict=True):
+        np.testing.assert_array_equal(counts[:, : len(schema.classes)], count_by_routing(tests, schema, X, y))
+
+
+@both
+def test_the_decoded_tree_is_what_the_device_judged(algorithm):
+    X, y = mixed_table()
+    data, schema = trees.prepare(X, y)
+    result = gpuevo.evolve(KEY, dataclasses.replace(algorithm, min_samples_leaf=15), data, STEPS)
+    tree = algorithm.decode(result.state, schema)
+    accuracy = np.mean(tree.predict(X) == y)
+    assert accuracy > 0.7
+    assert result.history.best_fitness[-1] == pytest.approx(accuracy - 0.001 * (2 * tree.n_leaves - 2))
+    assert (np.diff(result.history.best_fitness) >= 0).all()
+    assert min(tree.counts[leaf].sum() for leaf in tree.leaves) >= 15
+    assert_true_counts(result.state, schema, X, y)
+
+    fresh, truth = mixed_table(1)
+    score = algorithm.score(result.state, trees.prepare(fresh, truth, schema=schema)[0])
+    assert score == pytest.approx(np.mean(tree.predict(fresh) == truth))
+
+
+@both
+def test_resuming_on_other_rows_and_another_alpha_judges_afresh(algorithm):
+    X, y = mixed_table()
+    data, schema = trees.prepare(X, y)
+    first = gpuevo.evolve(KEY, algorithm, data, STEPS)
+    mask = np.arange(len(y)) % 3 == 0
+    dearer = dataclasses.replace(algorithm, alpha=0.4)
+    second = gpuevo.evolve(KEY, dearer, gpuevo.subset(data, mask), STEPS, resume=first)
+    assert_true_counts(second.state, schema, X[mask], y[mask])
+    assert dearer.decode(second.state, schema).n_leaves == 1
+
+
+def test_it_finds_the_tree_that_brute_force_finds():
+    rng = np.random.default_rng(3)
+    X, y = rng.integers(6, size=(120, 3)), rng.integers(3, size=120)
+    cuts = [X[:, column] <= value for column, value in itertools.product(range(3), range(5))]
+
+    def fewest_errors(rows, depth):
+        leaf = rows.sum() - np.bincount(y[rows], minlength=3).max()
+        splits = (fewest_errors(rows & cut, depth - 1) + fewest_errors(rows & ~cut, depth - 1) for cut in cuts)
+        return min([leaf, *splits]) if depth else leaf
+
+    data, schema = trees.prepare(X, y)
+    algorithm = dataclasses.replace(OURS, alpha=0, temperature=0.01)
+    tree = algorithm.decode(gpuevo.run(KEY, algorithm, data, 1000).state, schema)
+    assert np.sum(tree.predict(X) != y) == fewest_errors(np.ones(120, bool), 3)
+
+
+def test_it_sees_an_interaction_that_no_single_split_shows():
+    X, y = board(1000, side=2, noise_columns=10)
+    data, schema = trees.prepare(X, y)
+    tree = OURS.decode(gpuevo.run(KEY, OURS, data, 400).state, schema)
+    assert tree.n_leaves == 4
+    assert (tree.predict(X) == y).all()
+
+
+def test_it_reaches_a_proven_optimum():
+    X, y = public("numeric_table", "raisin")
+    data, schema = trees.prepare(X, y)
+    algorithm = trees.GDT(max_depth=2, alpha=0)
+    assert np.sum(algorithm.decode(gpuevo.evolve(KEY, algorithm, data, 300).state, schema).predict(X) != y) == 109
+
+
+def test_seeds_by_folds_is_one_vmap():
+    X, y = mixed_table()
+    data, schema = trees.prepare(X, y)
+    masks = np.arange(len(y)) % 2 == np.arange(2)[:, None]
+
+    def held_out(key, mask):
+        state = gpuevo.evolve(key, OURS, gpuevo.subset(data, mask), STEPS).state
+        return OURS.score(state, gpuevo.subset(data, ~mask))
+
+    keys = jax.random.split(KEY, 2)
+    scores = jax.vmap(jax.vmap(held_out, (None, 0)), (0, None))(keys, masks)
+    for seed, fold in np.ndindex(2, 2):
+        tree = OURS.decode(gpuevo.evolve(keys[seed], OURS, gpuevo.subset(data, masks[fold]), STEPS).state, schema)
+        assert scores[seed, fold] == pytest.approx(np.mean((tree.predict(X) == y)[~masks[fold]]))
+
+
+@both
+def test_the_users_own_functions_drive_the_search(algorithm):
+    def scribble(key, genome, data):  # makes no whole tree, and spoils the counts
+        node, test = jax.random.randint(key, (2,), jnp.array([0, -2]), jnp.array([15, 1000]))
+        return trees.Genome(genome.tests.at[node].set(test), genome.counts * 0)
+
+    def take_the_root(key, genome, other, data):
+        return genome._replace(tests=genome.tests.at[0].set(other.tests[0]))
+
+    def eleven_nodes(tally):  # alpha would prune every one of them
+        return -jnp.abs(tally.size - 11) + 0.001 * jnp.trace(tally.confusion) / tally.confusion.sum()
+
+    X, y = mixed_table()
+    data, schema = trees.prepare(X, y)
+    own = {"fitness": eleven_nodes, "mutation": scribble, "crossover": take_the_root, "selection": gpuevo.tournament}
+    algorithm = dataclasses.replace(algorithm, alpha=0.5, **own)
+    result = gpuevo.evolve(KEY, algorithm, data, 300)
+    tree = algorithm.decode(result.state, schema)
+    assert tree.n_leaves == 6
+    assert result.history.best_fitness[-1] == pytest.approx(0.001 * np.mean(tree.predict(X) == y))
+    assert_true_counts(result.state, schema, X, y)
+
+
+@both
+def test_columns_that_say_nothing_give_one_leaf(algorithm):
+    X = np.column_stack([np.ones(50), np.full(50, np.nan)])
+    for columns in (X, X[:, :1]):
+        data, schema = trees.prepare(columns, np.arange(50) < 20)
+        tree = algorithm.decode(gpuevo.evolve(KEY, algorithm, data, STEPS).state, schema)
+        assert str(tree) == "all rows -> False  [False: 30, True: 20]"
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"alpha": -1}, {"alpha": np.nan}, {"population": 1}, {"max_depth": 40}, {"mutation_rate": 2}, {"fitness": 3}],
+)
+def test_bad_settings_are_named(setting):
+    with pytest.raises(ValueError, match=f"^{next(iter(setting))} must be"):
+        trees.GDT(**setting)
+
+
+def test_refining_recovers_what_thinned_thresholds_lost():
+    X, y = board(1000, side=2)
+    coarse = trees.prepare(X[:40], y[:40])[1]
+    data, schema = trees.prepare(X, y, schema=coarse)
+    algorithm = dataclasses.replace(OURS, alpha=0.02)
+    tree = algorithm.decode(gpuevo.run(KEY, algorithm, data, 300).state, schema)
+    refined = tree.refine(X, y)
+    assert (tree.predict(X) != y).any()
+    assert (refined.predict(X) == y).all()
+    assert [refined.counts[leaf].sum() for leaf in refined.leaves] == np.bincount(refined.apply(X))[
+        refined.leaves
+    ].tolist()
