@@ -25,6 +25,7 @@ from gpuevo.bitmaps.table import Rows, Table, Tests
 
 OWN_SAMPLE_ROWS = 36_000  # a table up to this size is its own sample
 SAMPLE_ROWS = 30_000
+HUGE_ROWS = 2_000_000
 FEWEST_SAMPLED = 64  # rows of each class
 SMALL_INDEX = 2**25  # bytes; up to here the index's shape follows the table's shape, not its values
 WORKING_SHARE = 0.1  # of the budget, left to the search's own arrays
@@ -86,6 +87,7 @@ def build_table(encoded: Any, mesh: Mesh | None) -> Table:
         sample_weight=by_class(encoded.class_weight * class_rows / np.maximum(sampled_rows, 1), np.float32),
         length=place(np.int32(len(labels)), mesh),
         mesh=mesh,
+        huge=len(labels) >= HUGE_ROWS,
     )
 
 

@@ -54,6 +54,7 @@ class Table:
     sample_weight: jax.Array  # (padded classes,): what a sampled row of each class stands for
     length: jax.Array  # (): rows in the table as it was prepared
     mesh: Mesh | None = dataclasses.field(metadata={"static": True})
+    huge: bool = dataclasses.field(metadata={"static": True})  # counting costs more than all else in a generation
 
     @property
     def sample(self) -> Rows:
@@ -67,6 +68,13 @@ class Table:
     @property
     def total_weight(self) -> jax.Array:
         return jnp.maximum((self.class_rows * self.class_weight).sum(), jnp.finfo(jnp.float32).tiny)
+
+    def estimate(self) -> "Table":
+        """Return the sample as a table, weighted so that shares of it estimate shares of this one."""
+        class_rows = class_counts(self.sample.valid, self.sample.block_class, self.classes)
+        return dataclasses.replace(
+            self, rows=self.sample, class_rows=class_rows, class_weight=self.sample_weight, mesh=None, huge=False
+        )
 
     def subset(self, mask: Any) -> "Table":
         """Return the table with only the rows where `mask` is true."""

@@ -37,6 +37,12 @@ def tally(table: Table, counts: jax.Array, labels: jax.Array, size: jax.Array) -
     return Tally((correct * table.class_weight).sum() / table.total_weight, confusion, size)
 
 
+def highest_plausible(sample: Table, accuracy: jax.Array) -> jax.Array:
+    """Return a bound on the accuracy on all rows, given the `accuracy` on their `sample`."""
+    rows = jnp.maximum(sample.class_rows.sum(), 1)
+    return accuracy + 4 * jnp.sqrt(accuracy * jnp.maximum(1 - accuracy, 0) / rows) + 8 / rows
+
+
 def majority(table: Table, counts: jax.Array) -> jax.Array:
     """Return the heaviest class in counts of shape `(..., classes)`."""
     return _majority_and_errors(counts, table.class_weight)[0]

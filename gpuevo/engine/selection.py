@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from gpuevo.engine.draws import below, uniform
+from gpuevo.engine.settings import Rate, Whole
 
 Population = TypeVar("Population")
 
@@ -61,10 +62,15 @@ def keep_elite(parents: Population, fitness: jax.Array, children: Population, co
     return jax.tree.map(lambda best, rest: jnp.concatenate([best, rest[count:]]), elite, children)
 
 
-def crowding(key: jax.Array, parents: jax.Array, children: jax.Array, heat: jax.Array) -> jax.Array:
-    """Return which children replace their own parents, given the fitness of both.
+def heat(temperature: Rate, cooling: Whole, age: jax.Array) -> jax.Array:
+    """Return a heat that falls from `temperature` to zero over `cooling` generations, again and again."""
+    return temperature * jnp.square(1 - (age % cooling) / cooling)
+
+
+def crowding_bar(key: jax.Array, parents: jax.Array, heat: jax.Array) -> jax.Array:
+    """Return the fitness that each child needs to replace its own parent, given the parents' fitness.
 
     A child that is worse by d does so with probability exp(-d / heat), unless its parent is the fittest.
     """
     slack = -heat * jnp.log(uniform(key, len(parents)))
-    return children >= parents - jnp.where(jnp.arange(len(parents)) == parents.argmax(), 0, slack)
+    return parents - jnp.where(jnp.arange(len(parents)) == parents.argmax(), 0, slack)

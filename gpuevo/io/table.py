@@ -1,14 +1,23 @@
 """Reading a table from a file."""
 
+import bz2
+import collections
+import gzip
 import lzma
 import os
-import warnings
-import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from gpuevo.tables.frames import listed
+
+DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"\xfd7zXZ": lzma, b"BZh9": bz2}
+MISSING_MARKS = pa.array(["", "na", "n/a", "nan", "null", "?"])
 
 
 def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
@@ -17,33 +26,58 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
     An empty cell is a missing value. So is `NA`, `NaN`, `null` or `?` in a column of numbers; in a column of
     text those are text.
     """
-    path = Path(path)
     try:
-        with path.open("rb") as file:
-            is_parquet = path.is_file() and file.read(4) == b"PAR1"
-        frame = pd.read_parquet(path) if is_parquet else _read_csv(path)
-    except pd.errors.EmptyDataError:
-        raise ValueError(f"{path} is empty: it has no header and no rows") from None
+        content = read_bytes(path)
+        if content.startswith(b"PAR1"):
+            return pd.read_parquet(pa.BufferReader(content)).rename(columns=str)
+        if not content.strip():
+            raise ValueError(f"{path} is empty: it has no header and no rows")
+        return _read_csv(content if content.endswith(b"\n") else content + b"\n")
     except UnicodeDecodeError:
         raise ValueError(f"{path} is neither Parquet nor text in UTF-8; save it as one of those") from None
-    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        raise ValueError(f"{path} is not a table with as many commas on each line as in its header: {error}") from None
-    except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException) as error:
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"cannot read {path}: {error}") from None
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    """Return a file's content, decompressed if it is gzip, xz or bzip2."""
+    try:
+        content = Path(path).read_bytes()
+        for magic, module in DECOMPRESSORS.items():
+            if content.startswith(magic):
+                return module.decompress(content)
+    except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error) as error:
         raise ValueError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-    return frame.rename(columns=str)
+    return content
 
 
-def _read_csv(path: Path) -> pd.DataFrame:
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", pd.errors.ParserWarning)  # it would drop the cells beyond the header
-        frame = pd.read_csv(
-            path, index_col=False, keep_default_na=False, na_values=[""], float_precision="round_trip", low_memory=False
-        )
-    for name in frame.select_dtypes(exclude=["number", "bool"]):
-        marked = frame[name].astype(str).str.strip().str.lower().isin(["na", "n/a", "nan", "null", "?"])
-        if marked.any() and not marked.all():
-            try:
-                frame[name] = frame[name].mask(marked).astype(float)
-            except ValueError:
-                continue
-    return frame
+def _read_csv(content: bytes) -> pd.DataFrame:
+    def parse(threads: bool) -> pa.Table:
+        options = csv.ReadOptions(use_threads=threads, block_size=2**24), csv.ParseOptions(newlines_in_values=True)
+        convert = csv.ConvertOptions(null_values=[""], strings_can_be_null=True)
+        return csv.read_csv(pa.BufferReader(content), *options, convert)
+
+    try:
+        table = parse(threads=True)
+    except pa.ArrowInvalid:
+        content.decode()
+        table = parse(threads=False)  # it fails again, and this time names the row
+    if any(pa.types.is_binary(column.type) for column in table.columns):
+        content.decode()
+    if repeated := [name for name, uses in collections.Counter(table.column_names).items() if uses > 1]:
+        raise ValueError(f"more than one column is named {listed(repeated)}; rename or remove the repeats")
+    return pa.table([_typed(column) for column in table.columns], table.column_names).to_pandas()
+
+
+def _typed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return a column of numbers and marks for missing ones as numbers, and dates as their text."""
+    if pa.types.is_temporal(column.type):
+        return column.cast(pa.string())
+    if not pa.types.is_string(column.type):
+        return column
+    text = pc.utf8_trim_whitespace(column)
+    numbers = pc.if_else(pc.is_in(pc.utf8_lower(text), MISSING_MARKS), None, text)
+    try:
+        return column if numbers.null_count == len(numbers) else numbers.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return column

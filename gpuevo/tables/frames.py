@@ -158,9 +158,7 @@ def as_labels(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarra
 
     values, places = factorize(y if hasattr(y, "factorize") else array, name)
     if (missing := np.flatnonzero(places < 0)).size:
-        raise ValueError(
-            f"{name} is missing (NaN) in {missing.size} of {rows} rows, first at position {missing[0]}; leave those rows out"
-        )
+        raise ValueError(f"{name} is missing (NaN) in {missing.size} of {rows} rows, first at position {missing[0]}")
     if odd := [value for value in values if isinstance(value, float) and not value.is_integer()]:
         raise ValueError(f"{name} looks continuous (it holds {odd[0]}), but classes are needed")
     order = sorted_places(values)

@@ -64,7 +64,7 @@ def _class_changes(gaps: np.ndarray, labels: np.ndarray, rounds: int) -> np.ndar
     at_gaps = [counts[gaps] for counts in running]
     cuts = [0, len(labels)]
     for _ in range(rounds):
-        for start, stop in itertools.pairwise(cuts):
+        for start, stop in itertools.pairwise(sorted(cuts)):
             inner = slice(np.searchsorted(gaps, start, "right"), np.searchsorted(gaps, stop))
             left = (gaps[inner] - start).astype(np.float64)
             surplus = np.zeros_like(left)
@@ -73,5 +73,4 @@ def _class_changes(gaps: np.ndarray, labels: np.ndarray, rounds: int) -> np.ndar
                 surplus += (below[inner] - counts[start] - expected) ** 2
             if surplus.size and surplus.max() > 0:
                 cuts.append(int(gaps[inner][np.argmax(surplus / (left * (stop - start - left)))]))
-        cuts.sort()
-    return np.array(cuts[1:-1], np.intp)
+    return np.array(sorted(cuts)[1:-1], np.intp)

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 
 from gpuevo.bitmaps.table import Table, require_table
-from gpuevo.bitmaps.tally import Fitness, Tally, majority, users_fitness
+from gpuevo.bitmaps.tally import Fitness, Tally, highest_plausible, majority, users_fitness
 from gpuevo.engine import settings
 from gpuevo.engine.draws import split, uniform
 from gpuevo.engine.result import Metrics, require_one_run
-from gpuevo.engine.selection import crowding, either, linear_ranking, take
+from gpuevo.engine.selection import crowding_bar, either, heat, linear_ranking, take
 from gpuevo.tables.schema import Schema
 from gpuevo.trees import operators
 from gpuevo.trees.fitness import accuracy_less_size, drop_small_leaves, prune, recount, tally_tree
@@ -93,11 +93,12 @@ class GDT:
         )
         tests = either(chance[1] < self.mutation_rate, mutated, parents.tests)
         tests = either(chance[0] < self.crossover_rate, crossed, tests)
-        children, child_fitness = self._pruned(data, recount(data, tests, parents))
 
-        heat = self.temperature * jnp.square(1 - (state.age % self.cooling) / self.cooling)
-        taken = crowding(surviving, fitness, child_fitness, heat)
-        return self._finish(*either(taken, (children, child_fitness), (parents, fitness)), state.age)
+        bar = crowding_bar(surviving, fitness, heat(self.temperature, self.cooling, state.age))
+        if data.huge and self.fitness is None:
+            tests = either(self._at_best(data.estimate(), tests) >= bar, tests, parents.tests)
+        children, child_fitness = self._pruned(data, recount(data, tests, parents))
+        return self._finish(*either(child_fitness >= bar, (children, child_fitness), (parents, fitness)), state.age)
 
     def recount(self, state: State, data: Table) -> State:
         """Return `state` with its counts taken afresh from `data`."""
@@ -130,6 +131,12 @@ class GDT:
         if self.fitness is None:
             return accuracy_less_size(tallies, self.alpha)
         return jax.vmap(lambda tallied: users_fitness(self.fitness, tallied))(tallies)  # type: ignore[arg-type]
+
+    def _at_best(self, sample: Table, tests: jax.Array) -> jax.Array:
+        """Return how fit each tree could be, going by the sample. Most children need no further count."""
+        pruned = jax.vmap(prune, (None, 0, None, None))(sample, recount(sample, tests), self.alpha, 1)
+        tallies = jax.vmap(tally_tree, (None, 0))(sample, pruned)
+        return accuracy_less_size(tallies._replace(accuracy=highest_plausible(sample, tallies.accuracy)), self.alpha)
 
     def _admissible(self, genomes: Genome) -> Genome:
         return jax.vmap(drop_small_leaves, (0, None))(genomes, self.min_samples_leaf)

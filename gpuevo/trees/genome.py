@@ -27,7 +27,7 @@ class Genome(NamedTuple):
     counts: jax.Array
 
 
-def max_depth(tests: jax.Array) -> int:
+def max_depth(tests: jax.Array | np.ndarray) -> int:
     return tests.shape[-1].bit_length() - 1
 
 

@@ -8,7 +8,7 @@ from samples import KEY
 
 import gpuevo
 from gpuevo.engine import draws
-from gpuevo.engine.selection import crowding, keep_elite
+from gpuevo.engine.selection import crowding_bar, keep_elite
 
 DRAWS = 40_000
 
@@ -37,9 +37,9 @@ def test_the_elite_replace_the_first_children():
 
 def test_crowding_lets_worse_children_in_by_heat_but_never_over_the_best():
     parents = jnp.ones(DRAWS).at[7].set(2.0)
-    assert crowding(KEY, parents, parents - 0.1, 0.1).mean() == pytest.approx(np.exp(-1), abs=0.01)
-    assert not crowding(KEY, parents, parents - 0.1, 1e6)[7]
-    assert crowding(KEY, parents, parents, 0.0).all()
+    assert (parents - 0.1 >= crowding_bar(KEY, parents, 0.1)).mean() == pytest.approx(np.exp(-1), abs=0.01)
+    assert crowding_bar(KEY, parents, 1e6)[7] == 2
+    assert (crowding_bar(KEY, parents, 0.0) == parents).all()
 
 
 @pytest.mark.parametrize("weights", [[0.0, 1, 2, 0, 5], [True, False, True, True, False]])

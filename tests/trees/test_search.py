@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from samples import KEY, STEPS, mixed_table, public
+from samples import KEY, STEPS, assert_same, mixed_table, public
 
 import gpuevo
 from gpuevo import trees
@@ -73,6 +73,12 @@ def test_it_sees_an_interaction_that_no_single_split_shows():
     tree = OURS.decode(gpuevo.run(KEY, OURS, data, 400).state, schema)
     assert tree.n_leaves == 4
     assert (tree.predict(X) == y).all()
+
+
+def test_screening_children_on_the_sample_changes_no_result_here():
+    data, _ = trees.prepare(*board(40_000, noise_columns=1), memory_budget="20MB")
+    plain, screened = (gpuevo.evolve(KEY, OURS, dataclasses.replace(data, huge=huge), 30) for huge in (False, True))
+    assert_same(screened, plain)
 
 
 def test_it_reaches_a_proven_optimum():
