@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from gpuevo import trees
+    from gpuevo import rules, trees
+    from gpuevo.app.rule_classifier import RuleClassifier
     from gpuevo.app.tree_classifier import TreeClassifier
     from gpuevo.bitmaps.tally import Tally
     from gpuevo.engine.evolve import evolve, subset
@@ -22,20 +23,23 @@ if TYPE_CHECKING:
 __all__ = [
     "Metrics",
     "Result",
+    "RuleClassifier",
     "Tally",
     "TreeClassifier",
     "evolve",
     "linear_ranking",
     "read_table",
     "roulette",
+    "rules",
     "run",
     "subset",
     "tournament",
     "trees",
 ]
 
-_FAMILIES = ("trees",)
+_FAMILIES = ("rules", "trees")
 _HOMES = {
+    "app.rule_classifier": ("RuleClassifier",),
     "app.tree_classifier": ("TreeClassifier",),
     "bitmaps.tally": ("Tally",),
     "engine.evolve": ("evolve", "subset"),

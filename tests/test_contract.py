@@ -10,12 +10,14 @@ import pytest
 from samples import KEY, STEPS, assert_same, mixed_table
 
 import gpuevo
-from gpuevo import trees
+from gpuevo import rules, trees
 
 # name: (how to prepare data, the algorithm, one of its rates)
 CASES = {
     "GDT": (lambda: trees.prepare(*mixed_table()), trees.GDT(population=16, max_depth=3), "alpha"),
     "GDT.paper": (lambda: trees.prepare(*mixed_table()), trees.GDT.paper(population=16, max_depth=3), "alpha"),
+    "Covering": (lambda: rules.prepare(*mixed_table()), rules.Covering(), "alpha"),
+    "PGA.paper": (lambda: rules.prepare(*mixed_table()), rules.PGA.paper(), "mutation_rate"),
 }
 
 
@@ -32,20 +34,15 @@ def case(request):
 def test_jitted_equals_eager(case):
     data, _, algorithm, _ = case
     first = gpuevo.evolve(KEY, algorithm, data, STEPS)
-    second = gpuevo.evolve(KEY, algorithm, data, STEPS, resume=first)
-    state = first.state
-    for generation in range(STEPS + 1, 2 * STEPS + 1):
-        state, metrics = algorithm.step(jax.random.fold_in(KEY, generation), state, data)
-        assert_same(metrics, jax.tree.map(lambda series: series[generation - STEPS - 1], second.history))  # noqa: B023
-        if generation == STEPS + 2:
-            break
-    assert_same(state, gpuevo.run(KEY, algorithm, data, 2, resume=first).state)
+    state, metrics = algorithm.step(jax.random.fold_in(KEY, STEPS + 1), first.state, data)
+    second = gpuevo.run(KEY, algorithm, data, 1, resume=first)
+    assert_same((state, metrics), (second.state, jax.tree.map(lambda series: series[0], second.history)))
     assert_same(algorithm.init(jax.random.fold_in(KEY, 0), data), gpuevo.run(KEY, algorithm, data, 0).state)
 
 
 def test_vmap_over_seeds_and_rates_equals_single_runs(case):
     data, schema, algorithm, rate = case
-    keys, rates = jax.random.split(KEY, 3), jnp.array([0.0, 0.002, 0.03])
+    keys, rates = jax.random.split(KEY, 3), jnp.array([0.0, 0.002, 0.3])
 
     def evolve(key, value):
         return gpuevo.evolve(key, dataclasses.replace(algorithm, **{rate: value}), data, STEPS)

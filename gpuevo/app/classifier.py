@@ -27,7 +27,7 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
     _prepare: Any
     _model_attribute: str
 
-    def _algorithm(self, **settings: Any) -> Any:
+    def _algorithm(self, rows: int, **settings: Any) -> Any:
         raise NotImplementedError
 
     def _finished(self, model: Any, frame: Frame, y: Any) -> Any:
@@ -48,7 +48,9 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
         frame, seed = as_frame(X), self._seed()
         generations, patience, cooling = self._limits(frame.rows)
         given = {} if self.alpha is None else {"alpha": self.alpha}
-        algorithm = self._algorithm(population=self.population, fitness=self.fitness, cooling=cooling, **given)
+        algorithm = self._algorithm(
+            frame.rows, population=self.population, fitness=self.fitness, cooling=cooling, **given
+        )
         data, schema = self._prepare(
             frame, y, categorical=self.categorical, class_weight=self.class_weight, memory_budget=self.memory_budget
         )

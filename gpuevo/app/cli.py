@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -63,25 +63,43 @@ def tree(
     as_json: Json = False,
 ) -> None:
     """Evolve a decision tree that predicts one column of a table."""
+    _classify("TreeClassifier", **locals())
+
+
+@app.command()
+def rules(
+    file: TableFile,
+    target: Target,
+    max_conditions: Annotated[int | None, Option(help="The most conditions in the whole list.")] = None,
+    min_support: Annotated[float, Option(help="The fewest rows that a rule may decide; below 1, a share.")] = 1,
+    max_rules: Annotated[int, Option(help="The most rules.")] = 64,
+    alpha: Alpha = None,
+    test_size: TestSize = 0.3,
+    class_weight: ClassWeight = None,
+    categorical: Categorical = None,
+    drop: Drop = None,
+    population: Population = 8,
+    generations: Generations = None,
+    patience: Patience = None,
+    time_limit: TimeLimit = None,
+    memory_budget: MemoryBudget = None,
+    seed: Seed = 0,
+    progress: Progress = True,
+    as_json: Json = False,
+) -> None:
+    """Evolve an ordered list of rules that predicts one column of a table."""
+    _classify("RuleClassifier", **locals())
+
+
+def _classify(
+    kind: str, file: Path, target: str, drop: list[str] | None, test_size: float, seed: int, as_json: bool, **flags: Any
+) -> None:
+    """Run a classifying command. Its remaining `flags` are named after the estimator's arguments."""
     frame = gpuevo.read_table(file)
     set_up_jax()
     from gpuevo.app.classifying import classify
 
-    estimator = gpuevo.TreeClassifier(
-        max_depth=max_depth,
-        min_samples_leaf=min_samples_leaf,
-        alpha=alpha,
-        class_weight=class_weight,
-        categorical=categorical,
-        population=population,
-        generations=generations,
-        patience=patience,
-        time_limit=time_limit,
-        memory_budget=memory_budget,
-        random_state=seed,
-        progress=progress,
-    )
-    classify(estimator, frame, target, drop or [], test_size, as_json)
+    classify(getattr(gpuevo, kind)(random_state=seed, **flags), frame, target, drop or [], test_size, as_json)
 
 
 @app.command()

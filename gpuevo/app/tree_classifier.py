@@ -84,7 +84,7 @@ class TreeClassifier(EvolvedClassifier):
 
         return plot_tree(self._model, ax)
 
-    def _algorithm(self, **settings: Any) -> trees.GDT:
+    def _algorithm(self, rows: int, **settings: Any) -> trees.GDT:
         return trees.GDT(max_depth=self.max_depth, min_samples_leaf=self.min_samples_leaf, **settings)
 
     def _sizes(self) -> dict[str, int]:

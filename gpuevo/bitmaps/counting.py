@@ -41,14 +41,14 @@ def bitmaps(index: jax.Array, tests: jax.Array) -> jax.Array:
     return index.at[tests].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def count(table: Table, literals: jax.Array, wanted: jax.Array) -> jax.Array:
+def count(table: Table, literals: jax.Array, wanted: jax.Array, expected: int = 512) -> jax.Array:
     """Return the class counts, `(..., classes)`, of conjunctions `(..., length)`; zeros where not `wanted`.
 
     Only wanted conjunctions cost anything. Padding costs least when it stands last in each conjunction, and
-    short conjunctions come before long ones.
+    short conjunctions come before long ones. No chunk is larger than the number `expected` to be wanted.
     """
     rows = table.rows
-    counts = _merging_counter(table.classes, table.mesh)(
+    counts = _merging_counter(table.classes, table.mesh, expected)(
         rows.index,
         rows.block_class,
         rows.valid[None],
@@ -59,7 +59,7 @@ def count(table: Table, literals: jax.Array, wanted: jax.Array) -> jax.Array:
 
 
 @functools.cache
-def _merging_counter(classes: int, mesh: Mesh | None) -> Callable[..., jax.Array]:
+def _merging_counter(classes: int, mesh: Mesh | None, expected: int) -> Callable[..., jax.Array]:
     """Return the counter, with a `vmap` rule that joins the batch's work into one list.
 
     Batched as it stands, the loop would give every run a chunk of its own, as often as the busiest needs one.
@@ -67,7 +67,7 @@ def _merging_counter(classes: int, mesh: Mesh | None) -> Callable[..., jax.Array
     """
 
     def local(*arrays: jax.Array) -> jax.Array:
-        counts = _count_list(*arrays, classes=classes)
+        counts = _count_list(*arrays, classes=classes, expected=expected)
         return counts if mesh is None else lax.psum(counts, AXIS)
 
     whole = PartitionSpec()
@@ -91,13 +91,15 @@ def _merging_counter(classes: int, mesh: Mesh | None) -> Callable[..., jax.Array
             subsets = subsets.reshape(-1, subsets.shape[-1])
         # The runs are interleaved, which keeps short conjunctions before long ones.
         literals = literals.swapaxes(0, 1).reshape(owner.size, -1)
-        counts = counter(index, block_class, subsets, literals, owner.T.reshape(-1))
+        counts = _merging_counter(classes, mesh, expected * -(-runs // 2))(
+            index, block_class, subsets, literals, owner.T.reshape(-1)
+        )
         return counts.reshape(-1, runs, classes).swapaxes(0, 1), True
 
     return counter
 
 
-def _count_list(*arrays: jax.Array, classes: int) -> jax.Array:
+def _count_list(*arrays: jax.Array, classes: int, expected: int) -> jax.Array:
     """Count this device's rows.
 
     A CPU takes small chunks, and skips padding where a whole chunk has it. On a GPU each chunk costs a trip to
@@ -112,7 +114,7 @@ def _count_list(*arrays: jax.Array, classes: int) -> jax.Array:
     return lax.platform_dependent(
         *arrays,
         cpu=form(2**14, 4, 64, True),
-        default=form(2**23, 64, max(512, items // 64), False),
+        default=form(2**23, 64, expected, False),
     )
 
 

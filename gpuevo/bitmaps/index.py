@@ -29,6 +29,7 @@ HUGE_ROWS = 2_000_000
 FEWEST_SAMPLED = 64  # rows of each class
 SMALL_INDEX = 2**25  # bytes; up to here the index's shape follows the table's shape, not its values
 WORKING_SHARE = 0.1  # of the budget, left to the search's own arrays
+GRID_BYTES = 4096  # for each column
 BATCH_WORDS = 2**21
 
 
@@ -40,6 +41,7 @@ def capacity(memory_budget: MemoryBudget, rows: int, columns: int, classes: int,
     padded = power_of_two(columns, FEWEST_COLUMNS)
     # Each position has an origin and, while the index is built, a code in every column.
     fixed = 32 * words * (5 + 2 * (padded if sampled == rows else columns)) + 32 * sample_words * (5 + 6 * padded)
+    fixed += GRID_BYTES * padded
     each = 4 * (words + sample_words) + 32
     fitting = (int(budget * (1 - WORKING_SHARE)) - fixed) // each
     if fitting < fewest:
@@ -59,13 +61,13 @@ def build_table(encoded: Any, mesh: Mesh | None) -> Table:
     class_rows = np.bincount(labels, minlength=classes)
     whole = layout.arrange(labels, classes, shuffle=small)
     sample = whole if small else _draw_sample(whole, class_rows, encoded.class_weight)
-    columns = power_of_two(len(encoded.codes), FEWEST_COLUMNS)
+    columns = power_of_two(len(encoded.codes), FEWEST_COLUMNS) if small else max(len(encoded.codes), 1)
 
     words = len(whole.origin) // 32
     usual = min(columns * power_of_two(len(labels), layout.FEWEST_ROWS), SMALL_INDEX // power_of_two(4 * words))
     tests = min(power_of_two(len(encoded.low), max(usual, FEWEST_TESTS)), encoded.capacity)
     devices = 1 if mesh is None else mesh.size
-    rows = _build_rows(encoded, layout.share_out(whole, devices), tests, columns if small else 1, mesh, True)
+    rows = _build_rows(encoded, layout.share_out(whole, devices), tests, columns, mesh, True)
     sampled = None if small and mesh is None else _build_rows(encoded, sample, tests, columns, mesh, False)
 
     entries = np.zeros((columns, len(sample.origin)), np.int32)
@@ -108,6 +110,7 @@ def _describe_tests(encoded: Any, tests: int, columns: int) -> Any:
         _padded(_test_columns(encoded), tests, np.int32),
         _padded(np.flatnonzero(encoded.boundary), tests, np.int32),
         np.append(0, _padded(encoded.boundary, tests, np.int32).cumsum()).astype(np.int32),
+        np.pad(encoded.grid, ((0, columns - len(encoded.grid)), (0, 0))).astype(np.int32),
     )
     return Tests(*arrays)
 
@@ -131,7 +134,7 @@ def _draw_sample(whole: Layout, class_rows: np.ndarray, class_weight: np.ndarray
 def _build_rows(encoded: Any, where: Layout, tests: int, columns: int, mesh: Mesh | None, split: bool) -> Rows:
     # Codes are laid out (column, bit, word), so that packing a word reads 32 contiguous streams.
     lanes = where.origin.reshape(-1, 32).T
-    codes = np.zeros((max(columns, len(encoded.codes)), *lanes.shape), np.uint16)
+    codes = np.zeros((columns, *lanes.shape), np.uint16)
 
     def gather(bit: int) -> None:
         origin = lanes[bit].astype(np.intp)

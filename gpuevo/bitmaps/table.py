@@ -34,6 +34,7 @@ class Tests(NamedTuple):
     column: jax.Array  # (tests,)
     boundaries: jax.Array  # (tests,): the tests that lie between classes, then padding
     boundaries_before: jax.Array  # (tests + 1,): how many of those have a lower number
+    grid: jax.Array  # (padded columns, grid steps): tests at even steps over each range; negative if unordered
 
 
 @jax.tree_util.register_dataclass

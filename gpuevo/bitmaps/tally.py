@@ -1,7 +1,7 @@
 """What a classifier's fitness function is given."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -67,9 +67,35 @@ def _majority_and_errors(counts: jax.Array, class_weight: jax.Array) -> tuple[ja
     return label, rest
 
 
-def users_fitness(fitness: Fitness, tallied: Tally) -> jax.Array:
+def users_fitness(fitness: Callable[[Any], jax.Array], tallied: Any) -> jax.Array:
     """Call the user's function. NaN, as from 0 / 0 on a model that predicts one class, counts as the worst."""
     value = jnp.asarray(fitness(tallied), jnp.float32)
     if value.shape != ():
         raise ValueError(f"fitness must return one number, but returned shape {value.shape}")
     return jnp.where(jnp.isnan(value), -jnp.inf, value)
+
+
+def marginal_worth(table: Table, fitness: Fitness, tallied: Tally) -> tuple[jax.Array, jax.Array]:
+    """Return what `fitness` gains for one more right row of each class, and loses for one more unit of size.
+
+    These slopes let a local search, which counts rows, aim where any fitness function wants it to.
+    """
+    rows = table.class_rows
+    moved = jnp.minimum(rows // 50 + 1, rows)
+    off_diagonal = jnp.where(jnp.eye(table.classes, dtype=bool) | (rows == 0), -1, tallied.confusion)
+
+    def after(label: jax.Array, gained: jax.Array) -> jax.Array:
+        confusion = tallied.confusion.at[label, label].add(gained).at[label, off_diagonal[label].argmax()].add(-gained)
+        return fitness(
+            Tally(tallied.accuracy + gained * table.class_weight[label] / table.total_weight, confusion, tallied.size)
+        )
+
+    up = jnp.minimum(moved, jnp.maximum(off_diagonal.max(axis=1), 0))
+    down = jnp.minimum(moved, jnp.diagonal(tallied.confusion))
+    higher, lower = (jax.vmap(after)(jnp.arange(table.classes), gained) for gained in (up, -down))
+    worth = jnp.nan_to_num((higher - lower) / jnp.maximum(up + down, 1), posinf=0, neginf=0)
+    price = jnp.nan_to_num(fitness(tallied) - fitness(tallied._replace(size=tallied.size + 1)), posinf=0, neginf=0)
+    # A flat stretch of the function must not make a class worthless, or nothing would lead out of it.
+    usual = table.class_weight / table.total_weight
+    scale = jnp.where(worth.max() > 0, (jnp.maximum(worth, 0) * rows).sum(), 1)
+    return jnp.maximum(worth / scale, 0.05 * usual), price / scale

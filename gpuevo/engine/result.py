@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 
 
 class Metrics(NamedTuple):
@@ -55,3 +56,11 @@ def require_one_run(leaf: Any, dimensions: int) -> None:
     if leaf.ndim != dimensions:
         runs = " x ".join(map(str, leaf.shape[:-dimensions] if dimensions else leaf.shape))
         raise ValueError(f"this state is a batch of {runs} runs; decode one of them, as in runs[0].state")
+
+
+def require_like(child: Any, parent: Any) -> Any:
+    """Return what a user's operator made, unless it differs from its parent in type or shapes."""
+    if jax.tree.map(jnp.shape, child) != jax.tree.map(jnp.shape, parent) or type(child) is not type(parent):
+        name = type(parent).__name__
+        raise ValueError(f"an operator must return a {name} of its parent's shapes; use its _replace method")
+    return child

@@ -15,11 +15,10 @@ from jax import lax
 from gpuevo.engine.evolve import as_pytree, start
 from gpuevo.engine.progress import progress_bar
 from gpuevo.engine.result import Algorithm, Result
-from gpuevo.engine.settings import check_real, check_whole
+from gpuevo.engine.settings import UNLIMITED, check_real, check_whole
 
 LONGEST_CHUNK = 512
 CHUNK_SECONDS = 0.2
-UNLIMITED = 2**31 - 1
 
 Reason = Literal["generations", "patience", "time_limit", "interrupt"]
 

@@ -13,12 +13,13 @@ import numpy as np
 T = TypeVar("T")
 Rate = float | np.floating | jax.Array
 Whole = int | np.integer | jax.Array
+UNLIMITED = 2**31 - 1
 
 
-def check_whole(name: str, value: Any, low: int = 0, high: int = 2**31 - 1) -> int:
+def check_whole(name: str, value: Any, low: int = 0, high: int = UNLIMITED) -> int:
     """Return `value` as an int, or raise a `ValueError` that names the setting."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
-        bounds = f"of at least {low}" if high == 2**31 - 1 else f"from {low} to {high}"
+        bounds = f"of at least {low}" if high == UNLIMITED else f"from {low} to {high}"
         raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}")
     return int(value)
 
@@ -44,7 +45,7 @@ def _traced(check: Callable[[str, Any], Any], dtype: Any) -> Callable[[str, Any]
     return convert
 
 
-def size(default: int, low: int = 1, high: int = 2**31 - 1) -> Any:
+def size(default: int, low: int = 1, high: int = UNLIMITED) -> Any:
     """A field that decides a shape. Changing it compiles again."""
     metadata = {"static": True, "convert": lambda name, value: check_whole(name, value, low, high)}
     return dataclasses.field(default=default, metadata=metadata)
@@ -65,6 +66,13 @@ def whole(default: int, low: int = 1) -> Any:
     """A traced int32 field."""
     convert = _traced(lambda name, value: check_whole(name, value, low), np.int32)
     return dataclasses.field(default=default, metadata={"convert": convert})
+
+
+def limit() -> Any:
+    """A traced int32 field, where `None` stands for no limit."""
+    convert = _traced(check_whole, np.int32)
+    metadata = {"convert": lambda name, value: convert(name, UNLIMITED if value is None else value)}
+    return dataclasses.field(default=None, metadata=metadata)
 
 
 def function() -> Any:

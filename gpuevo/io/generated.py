@@ -36,3 +36,24 @@ def planted_tree(
     for _ in range(depth):
         at = 2 * at + 1 + (X[np.arange(rows), tested[at]] > thresholds[at])
     return X, labels[at - inner] ^ (drawing.random(rows, np.float32) < noise)
+
+
+def poker_hands(rows: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Deal hands as in UCI's Poker Hand table: five suits (1 to 4) and ranks (1 to 13), and the hand's class.
+
+    The classes run from 0, nothing, to 9, a royal flush.
+    """
+    cards = np.random.default_rng(seed).permuted(np.tile(np.arange(52, dtype=np.int8), (rows, 1)), axis=1)[:, :5]
+    X = np.stack([cards // 13 + 1, cards % 13 + 1], axis=2).reshape(rows, 10)
+    return X, poker_classes(X)
+
+
+def poker_classes(X: np.ndarray) -> np.ndarray:
+    """Return the class of each hand in `X`."""
+    suits, ranks = X[:, 0::2], np.sort(X[:, 1::2], axis=1)
+    pairs = ((ranks[:, :, None] == ranks[:, None, :]).sum(axis=(1, 2)) - 5) // 2  # of cards of equal rank
+    flush = (suits == suits[:, :1]).all(axis=1)
+    ace_high = (ranks == [1, 10, 11, 12, 13]).all(axis=1)
+    straight = ace_high | (pairs == 0) & (ranks[:, 4] - ranks[:, 0] == 4)
+    by_pairs = np.array([0, 1, 2, 3, 6, 0, 7])[pairs]
+    return np.select([flush & ace_high, flush & straight, flush, straight], [9, 8, 5, 4], by_pairs)

@@ -10,6 +10,7 @@ from gpuevo.tables.frames import Factors, as_numbers, factorize
 
 UNSEEN = 2**16 - 1  # the code of a category that training never saw
 MOST_CODES = UNSEEN - 2  # thresholds or categories in one column
+GRID = 1024  # even steps over a column's range, for algorithms that draw bounds by value
 SET_CODES = 31  # a set of categories is a 32-bit mask, whose top bit stands for every higher code
 
 
@@ -76,6 +77,15 @@ class NumericColumn:
         """Return, for each code, the first test that passes it; `~test` if that test passes it alone."""
         return np.append(~(self.test_count - 1), self._copies * np.arange(len(self.thresholds) + 1))
 
+    def grid(self) -> np.ndarray:
+        """Return the test that is nearest to each of `GRID` even steps over the column's range."""
+        finite = np.nan_to_num(self.thresholds) / 4  # no sum below can overflow
+        if len(finite) < 2:
+            return np.zeros(GRID, int)
+        ends = 1.5 * finite[[0, -1]] - 0.5 * finite[[1, -2]]
+        steps = ends[0] + (ends[1] - ends[0]) * ((np.arange(GRID) + 0.5) / GRID)
+        return self._copies * np.searchsorted((finite[1:] + finite[:-1]) / 2, steps)
+
     def condition(self, position: int, test: int) -> Range:
         if self.fill is not None:
             return Range(position, self.name, high=float(self.thresholds[test]))
@@ -125,6 +135,10 @@ class CategoricalColumn:
     def entries(self) -> np.ndarray:
         """Return, for each code, `~test` for the test that passes it alone."""
         return ~np.maximum(np.arange(len(self.categories) + 1) - (not self.has_missing), 0)
+
+    def grid(self) -> np.ndarray:
+        """Return `GRID` tests, in which each single category stands about equally often."""
+        return np.arange(GRID) * len(self._single_codes) // GRID
 
     def condition(self, position: int, test: int) -> Among:
         singles = self._single_codes

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gpuevo.tables.categories import describe_categories
-from gpuevo.tables.columns import MOST_CODES, UNSEEN, CodeTests, Column, NumericColumn
+from gpuevo.tables.columns import GRID, MOST_CODES, UNSEEN, CodeTests, Column, NumericColumn
 from gpuevo.tables.frames import (
     Factors,
     Frame,
@@ -44,6 +44,7 @@ class Encoded(NamedTuple):
     mask: np.ndarray
     boundary: np.ndarray  # (tests,)
     entries: list[np.ndarray]  # each column's `entries()`
+    grid: np.ndarray  # (columns, GRID): each column's `grid()`, negated if it has no order
     capacity: int  # the most tests that the memory budget admits
 
 
@@ -73,7 +74,8 @@ def encode(
             schema = dataclasses.replace(schema, class_weight=weights)
         capacity = fits(frame.rows, len(schema.columns), len(schema.classes), int(schema.first_tests[-1]))
 
-    tested = [pair for pair in zip(schema.columns, schema.match(frame), strict=True) if pair[0].test_count]
+    places, raw = [place for place, column in enumerate(schema.columns) if column.test_count], schema.match(frame)
+    tested = [(schema.columns[place], raw[place]) for place in places]
     always = CodeTests(np.array([0]), np.array([UNSEEN]), np.array([0]))
     low, high, mask = map(np.concatenate, zip(always, *(column.tests() for column, _ in tested), strict=True))
     encoded = Encoded(
@@ -86,6 +88,7 @@ def encode(
         mask=mask,
         boundary=np.concatenate([np.array([False]), *(column.boundaries() for column, _ in tested)]),
         entries=[column.entries() for column, _ in tested],
+        grid=np.array([_numbered_grid(schema, place) for place in places], int).reshape(-1, GRID),
         capacity=capacity,
     )
     return encoded, schema
@@ -108,6 +111,11 @@ def class_weights(class_weight: ClassWeight, classes: np.ndarray, labels: np.nda
     if not all(isinstance(w, int | float | np.number) and 0 <= w < 1e20 for w in weights) or not any(weights):
         raise ValueError(f"class weights must be finite, not negative and not all zero: {class_weight!r}")
     return np.array(weights, np.float32)
+
+
+def _numbered_grid(schema: Schema, place: int) -> np.ndarray:
+    column = schema.columns[place]
+    return (column.grid() + schema.first_tests[place]) * (1 if isinstance(column, NumericColumn) else -1)
 
 
 def _in_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:

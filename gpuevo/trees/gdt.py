@@ -11,7 +11,7 @@ from gpuevo.bitmaps.table import Table, require_table
 from gpuevo.bitmaps.tally import Fitness, Tally, highest_plausible, majority, users_fitness
 from gpuevo.engine import settings
 from gpuevo.engine.draws import split, uniform
-from gpuevo.engine.result import Metrics, require_one_run
+from gpuevo.engine.result import Metrics, require_like, require_one_run
 from gpuevo.engine.selection import crowding_bar, either, heat, linear_ranking, take
 from gpuevo.tables.schema import Schema
 from gpuevo.trees import operators
@@ -157,9 +157,7 @@ class GDT:
         def child(key: jax.Array, *parents: Genome) -> jax.Array:
             if theirs is None:
                 return ours(key, *parents, data).tests
-            made = theirs(key, *parents, data)
-            if not isinstance(made, Genome) or made.tests.shape != parents[0].tests.shape:
-                raise ValueError("an operator must return a Genome of its parent's shape; use genome._replace")
+            made = require_like(theirs(key, *parents, data), parents[0])
             return repair(jnp.minimum(made.tests.astype(jnp.int32), data.tests.first[-1] - 1))
 
         return jax.vmap(child)(split(key, self.population), *parents)

@@ -7,7 +7,10 @@ from samples import mixed_table, python
 import gpuevo
 from gpuevo.app import cli
 
-SMALL = {"tree": ["--population", "16", "--max-depth", "3", "--generations", "60"]}
+SMALL = {
+    "tree": ["--population", "16", "--max-depth", "3", "--generations", "60"],
+    "rules": ["--max-conditions", "9", "--generations", "60"],
+}
 commands = pytest.mark.parametrize("command", SMALL)
 
 
@@ -53,9 +56,9 @@ def test_json_with_no_rows_held_out_is_the_estimators_answer(gpuevo_command, tab
     settings = {
         flag[2:].replace("-", "_"): int(n) for flag, n in zip(SMALL[command][::2], SMALL[command][1::2], strict=True)
     }
-    estimator = {"tree": gpuevo.TreeClassifier}[command](random_state=3, class_weight={"class 2": 2}, **settings).fit(
-        X, y
-    )
+    estimator = {"tree": gpuevo.TreeClassifier, "rules": gpuevo.RuleClassifier}[command](
+        random_state=3, class_weight={"class 2": 2}, **settings
+    ).fit(X, y)
     assert report["model"] == str(estimator)
     assert report["test"] is None
     assert report["train"]["confusion"] == pd.crosstab(y, estimator.predict(X)).to_numpy().tolist()

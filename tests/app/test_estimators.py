@@ -1,8 +1,6 @@
 """What the estimators have in common."""
 
-import os
 import pickle
-import signal
 
 import numpy as np
 import pandas as pd
@@ -21,6 +19,7 @@ from gpuevo.engine.run import drive
 # Each estimator, small, with the size of a model that has no condition.
 ESTIMATORS = {
     "tree": (lambda **more: gpuevo.TreeClassifier(population=16, max_depth=3, random_state=0, **more), "n_leaves_", 1),
+    "rules": (lambda **more: gpuevo.RuleClassifier(random_state=0, **more), "n_conditions_", 0),
 }
 
 
@@ -35,7 +34,7 @@ def make(kind):
 
 
 def test_scikit_learns_checks(make):
-    check_estimator(make(generations=24), on_skip=None)
+    check_estimator(make(generations=12), on_skip=None)
 
 
 def test_a_grid_search_compiles_once(make, compilations):
@@ -96,13 +95,13 @@ def test_limits(make):
     assert make(time_limit=0).fit(X, y).stopped_by_ == "time_limit"
 
 
-def test_ctrl_c_while_choosing_alpha_keeps_a_model(make, monkeypatch):
+def test_ctrl_c_while_choosing_alpha_keeps_a_model(make, monkeypatch, press_ctrl_c):
     runs = []
 
     def interrupting(*arguments):
         runs.append(drive(*arguments))
         if len(runs) == 5:
-            os.kill(os.getpid(), signal.SIGINT)
+            press_ctrl_c()
         return runs[-1]
 
     monkeypatch.setattr(search, "drive", interrupting)

@@ -5,7 +5,7 @@ import numpy as np
 from samples import KEY, assert_same, mixed_table, python
 
 import gpuevo
-from gpuevo import trees
+from gpuevo import rules, trees
 
 
 def compare(family, algorithm):
@@ -21,7 +21,7 @@ def compare(family, algorithm):
     assert_same(*results)
     assert str(algorithm.decode(result.state, schema))
     assert {shard.data.shape[1] for shard in data.rows.index.addressable_shards} == {data.rows.index.shape[1] // 4}
-    program = jax.jit(algorithm.step).lower(KEY, result.state, data).compile().as_text()
+    program = jax.jit(algorithm.recount).lower(result.state, data).compile().as_text()
     assert "all-reduce" in program
     assert "all-gather" not in program
 
@@ -33,3 +33,4 @@ def test_four_devices_give_the_one_device_run():
 
 if __name__ == "__main__":
     compare(trees, trees.GDT(population=8, max_depth=3))
+    compare(rules, rules.Covering(population=2))

@@ -1,5 +1,4 @@
 import dataclasses
-import os
 import signal
 from typing import NamedTuple
 
@@ -69,8 +68,8 @@ def test_a_time_limit_ends_a_run_that_has_no_other_end():
     assert run_module.drive(KEY, Climber(), 1e9, time_limit=0.05).reason == "time_limit"
 
 
-def test_ctrl_c_gives_the_result_so_far():
-    outcome = run_module.drive(KEY, Climber(), 1e9, 10**9, advance=lambda *_: os.kill(os.getpid(), signal.SIGINT))
+def test_ctrl_c_gives_the_result_so_far(press_ctrl_c):
+    outcome = run_module.drive(KEY, Climber(), 1e9, 10**5, advance=press_ctrl_c)
     assert outcome.reason == "interrupt"
     assert_same(outcome.result, gpuevo.evolve(KEY, Climber(), 1e9, int(outcome.result.generation)))
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

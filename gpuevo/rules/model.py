@@ -1,0 +1,138 @@
+"""The decoded rule list. It predicts and prints with NumPy alone."""
+
+import dataclasses
+import importlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuevo.rules.simplifying import merged, without_implied
+from gpuevo.tables.conditions import Condition, shown
+from gpuevo.tables.schema import Schema
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Rule:
+    """One rule. The last of a list has no conditions, and gives the default class.
+
+    Attributes:
+        conditions: What a row must meet, one condition a column.
+        label: The place of its class in `schema.classes`.
+        counts: The training rows of each class that it decides.
+    """
+
+    conditions: tuple[Condition, ...]
+    label: int
+    counts: np.ndarray
+
+    @property
+    def support(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def precision(self) -> float:
+        """The share of its rows that are of its class; NaN if it has none."""
+        return float(self.counts[self.label] / self.support) if self.support else float("nan")
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.conditions)) or "otherwise"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RuleList(Sequence[Rule]):
+    """Rules in order, ending with the default. The first rule that a row meets decides its class."""
+
+    rules: tuple[Rule, ...]
+    schema: Schema
+
+    def __len__(self) -> int:
+        return len(self.rules)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.rules[place]
+
+    @property
+    def n_conditions(self) -> int:
+        return sum(len(rule.conditions) for rule in self.rules)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Return the place in the list, from 0, of the rule that decides each row."""
+        values, rows = self.schema.values(X, (condition.column for rule in self for condition in rule.conditions))
+        fired, left = np.full(rows, -1, np.int16), np.arange(rows)
+        for place, rule in enumerate(self.rules):
+            fired[meeting(rule.conditions, values, left)] = place
+            left = left[fired[left] < 0]
+        return fired
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's class."""
+        return self.schema.classes[[rule.label for rule in self.rules]][self.apply(X)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return `(rows, classes)`: the classes' shares, by weight, of the training rows of each row's rule.
+
+        Where a rule's class is not the largest share, as in a tie, it is raised until it is.
+        """
+        shares = self.schema.shares(np.array([rule.counts for rule in self.rules]))
+        for row, rule in zip(shares, self.rules, strict=True):
+            if row.argmax() != rule.label:
+                row[rule.label] = row.max() * (1 + 1e-6)
+                row /= row.sum()
+        return shares[self.apply(X)]
+
+    def explain(self, X: Any) -> np.ndarray:
+        """Return, for each row, the rule that decides it as text, with its number in the printed list."""
+        texts = [f"{number}. {self._sentence(rule)}" for number, rule in enumerate(self.rules, 1)]
+        return np.array(texts, object)[self.apply(X)]
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with a row for each rule, indexed by its number."""
+        columns = {
+            "rule": [str(rule) for rule in self.rules],
+            "prediction": self.schema.classes[[rule.label for rule in self.rules]],
+            "conditions": [len(rule.conditions) for rule in self.rules],
+            "support": [rule.support for rule in self.rules],
+            "precision": [rule.precision for rule in self.rules],
+        }
+        # Loaded only here, so that the family runs without pandas.
+        return importlib.import_module("pandas").DataFrame(columns, range(1, len(self) + 1))
+
+    def _sentence(self, rule: Rule) -> str:
+        label = shown(self.schema.classes[rule.label])
+        return f"if {rule} then {label}" if rule.conditions else f"otherwise {label}"
+
+    def __str__(self) -> str:
+        width = len(str(len(self)))
+        return "\n".join(
+            f"{number:{width}}. {self._sentence(rule)}  [support {rule.support}"
+            + (f", precision {rule.precision:.1%}]" if rule.support else "]")
+            for number, rule in enumerate(self.rules, 1)
+        )
+
+    __repr__ = __str__
+
+
+def meeting(conditions: Iterable[Condition], values: Mapping[int, np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """Return those of `rows` that meet every condition."""
+    for condition in conditions:
+        rows = rows[condition.holds(values[condition.column][rows])]
+    return rows
+
+
+def decode_rules(literals: Any, labels: Any, counts: Any, default: Any, rest: Any, schema: Schema) -> RuleList:
+    """Return the list that arrays stand for, simplified without changing any prediction."""
+    classes = len(schema.classes)
+    rules: list[Rule] = []
+    for tests, label, decided in zip(literals.tolist(), labels.tolist(), counts.astype(np.int64), strict=True):
+        if label < 0 or 1 in tests:  # no rule, or one with the opposite of the test that every row passes
+            continue
+        asked = [(schema.condition(literal >> 1), literal & 1) for literal in tests if literal]
+        conditions = merged(condition.negated() if opposite else condition for condition, opposite in asked)
+        if conditions is not None:
+            conditions = without_implied(conditions, [rule.conditions for rule in rules])
+        if conditions == ():
+            return RuleList((*rules, Rule((), label, decided[:classes])), schema)
+        if conditions is not None:
+            rules.append(Rule(conditions, label, decided[:classes]))
+    return RuleList((*rules, Rule((), int(default), rest[:classes].astype(np.int64))), schema)

@@ -1,0 +1,70 @@
+"""Simplifying rules by logic alone, so that no row, seen or unseen, changes its rule."""
+
+import dataclasses
+from collections.abc import Iterable
+
+from gpuevo.tables.conditions import Among, Condition, Range
+
+Conditions = tuple[Condition, ...]
+
+
+def both(first: Condition, second: Condition) -> Condition:
+    """Return the condition that two conditions on one column make together."""
+    if isinstance(first, Range) and isinstance(second, Range):
+        low = max((bound for bound in (first.low, second.low) if bound is not None), default=None)
+        high = min((bound for bound in (first.high, second.high) if bound is not None), default=None)
+        joined = dataclasses.replace(first, low=low, high=high, missing=first.missing and second.missing)
+        return dataclasses.replace(joined, low=0.0, high=0.0) if joined.empty else joined
+    assert isinstance(first, Among) and isinstance(second, Among)
+    if first.inverted and second.inverted:
+        return dataclasses.replace(first, codes=first.codes | second.codes)
+    listing, other = (second, first) if first.inverted else (first, second)
+    return dataclasses.replace(
+        listing, codes=listing.codes - other.codes if other.inverted else listing.codes & other.codes
+    )
+
+
+def impossible(condition: Condition) -> bool:
+    if isinstance(condition, Range):
+        return condition.empty and not condition.missing
+    return not condition.codes and not condition.inverted
+
+
+def merged(conditions: Iterable[Condition]) -> Conditions | None:
+    """Return one condition for each column, in the columns' order, or `None` if no row can meet them."""
+    by_column: dict[int, Condition] = {}
+    for condition in conditions:
+        by_column[condition.column] = both(by_column.get(condition.column, condition), condition)
+    return (
+        None if any(map(impossible, by_column.values())) else tuple(by_column[column] for column in sorted(by_column))
+    )
+
+
+def loosened(condition: Condition) -> list[Condition | None]:
+    """Return the simpler forms of `condition`: none at all, and for a range with two bounds, each alone."""
+    if isinstance(condition, Range) and None not in (condition.low, condition.high) and not condition.empty:
+        return [None, dataclasses.replace(condition, low=None), dataclasses.replace(condition, high=None)]
+    return [None]
+
+
+def _implies(premises: Conditions, conclusions: Conditions) -> bool:
+    return merged(premises + conclusions) == merged(premises)
+
+
+def without_implied(conditions: Conditions, earlier: list[Conditions]) -> Conditions | None:
+    """Return `conditions` less those that only keep out rows that an `earlier` rule has taken.
+
+    Return `None` if an earlier rule takes all of its rows.
+    """
+    if any(_implies(conditions, rule) for rule in earlier):
+        return None
+    for condition in conditions:
+        others = tuple(other for other in conditions if other.column != condition.column)
+        for simpler in loosened(condition):
+            # The rows let in: those that fail the condition, or only the bound that `simpler` lacks.
+            forms = loosened(condition)[1:]
+            let_in = [form.negated() for form in forms if form and form != simpler] or [condition.negated()]
+            if all(any(_implies((*others, part), rule) for rule in earlier) for part in let_in):
+                conditions = merged([*others, *([simpler] if simpler else [])]) or ()
+                break
+    return conditions

@@ -1,0 +1,95 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from samples import KEY, STEPS, mixed_table
+
+import gpuevo
+from gpuevo import rules
+from gpuevo.rules import coverage, pga
+
+PAPER = rules.PGA.paper()
+
+
+def numeric_table(seed=0, rows=500):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack(
+        [rng.integers(1, 14, rows), np.ones(rows), rng.normal(size=rows).round(2), rng.integers(2, size=rows)]
+    )
+    return X, (X[:, 0] > 4).astype(int) + (X[:, 0] > 9)
+
+
+def test_the_coverage_tensor_by_hand():
+    genes = coverage.Michigan([[True, True], [True, False]], [[0, 1], [2, 0]], [[2, 0], [2, 0]], [[9, 5], [3, 0]])
+    tensor = rules.coverage_tensor(genes, [[1, 5], [3, 4], [4, 9]])
+    assert tensor.astype(int).tolist() == [[[1, 1], [0, 0], [0, 1]], [[0, 1], [1, 1], [0, 1]]]
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 999))
+def test_the_bitmaps_equal_the_coverage_tensor(seed):
+    X, y = numeric_table(seed)
+    data, schema = rules.prepare(X, y)
+    key = jax.random.key(seed)
+    for generations in (0, 3):
+        state = gpuevo.run(key, PAPER, data, generations).state
+        genes, classes = PAPER.encoding(state, schema)
+        tensor, own = rules.coverage_tensor(genes, X), classes[:, None] == y
+        counts = coverage.confusion(tensor, genes, own)
+        np.testing.assert_array_equal(
+            state.counts[:3].sum(axis=2).ravel(), counts.true_positives + counts.false_positives
+        )
+        np.testing.assert_allclose(state.fitness[:3].ravel(), coverage.precision_times_recall(counts), rtol=1e-6)
+        expected = np.asarray(coverage.average_coverage(tensor, own))[:, [0, 2, 3]]
+        np.testing.assert_allclose(pga.average_coverage(state)[:3, :, :3].reshape(-1, 3), expected, rtol=1e-6)
+
+
+def test_bounds_start_uniform_over_the_range_not_over_the_rows():
+    X = np.random.default_rng(0).exponential(size=(1000, 1)).clip(0, 4)
+    data, schema = rules.prepare(X, X[:, 0] > 1)
+    wide = rules.PGA.paper(population=1000)
+    genes, _ = wide.encoding(gpuevo.evolve(KEY, wide, data, 0).state, schema)
+    assert genes.active.mean() == pytest.approx(0.5, abs=0.04)
+    assert np.median([genes.lower, genes.upper]) == pytest.approx(2, abs=0.15)
+
+
+def test_the_upper_half_is_crossed_and_the_lower_half_mutated():
+    data, _ = rules.prepare(*numeric_table())
+    before = gpuevo.run(KEY, PAPER, data, 0).state
+    after = gpuevo.run(KEY, PAPER, data, 1).state
+    order = np.argsort(-before.fitness[0], kind="stable")
+    old, new = np.stack(before.genes, -1)[0][order], np.stack(after.genes, -1)[0]
+    covers = np.asarray(pga.average_coverage(before))[0][order]
+    np.testing.assert_array_equal(new[0], old[0])
+    np.testing.assert_array_equal(new[1:16], np.where((covers[:15] > covers[1:16])[..., None], old[:15], old[1:16]))
+    np.testing.assert_array_equal((new[16:] != old[16:]).any(axis=2), covers[16:] < 1)
+    np.testing.assert_array_equal(new[16:, :, 0], old[16:, :, 0])
+
+
+def test_shuffled_labels_fool_best_rule_recall_but_not_accuracy():
+    (X, y), (fresh, truth) = numeric_table(), numeric_table(1)
+    found = {}
+    for name, labels in {"true": y, "shuffled": np.random.default_rng(0).permutation(y)}.items():
+        data, schema = rules.prepare(X, labels)
+        state = gpuevo.evolve(KEY, PAPER, data, STEPS).state
+        found[name] = PAPER.scores(state, rules.prepare(fresh, truth, schema=schema)[0])
+    assert found["shuffled"].best_rule_recall > 0.99
+    assert found["shuffled"].accuracy < 0.45
+    assert found["true"].accuracy > 0.9
+
+
+def test_the_decoded_rules_predict_what_the_device_scores_on_any_columns():
+    X, y = mixed_table()
+    data, schema = rules.prepare(X, y)
+    for generations in (0, STEPS):
+        state = gpuevo.run(KEY, PAPER, data, generations).state
+        assert PAPER.score(state, data) == pytest.approx(np.mean(PAPER.decode(state, schema).predict(X) == y))
+        assert (pga.average_coverage(state) >= 0).all()
+
+
+def test_the_users_fitness_ranks_the_rules():
+    data, _ = rules.prepare(*numeric_table())
+    algorithm = rules.PGA.paper(fitness=lambda counts: -jnp.abs(counts.false_negatives - 40))
+    assert gpuevo.evolve(KEY, algorithm, data, STEPS).history.best_fitness[-1] > -4
