@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 FEWEST_ROWS, FEWEST_COLUMNS, FEWEST_CLASSES, FEWEST_TESTS = 1024, 16, 4, 1024
-LARGEST_BLOCK = 8192  # words
+LARGEST_BLOCK = 2048  # words
 MOST_ROWS = 2**31 - 2**27  # positions, padding included, are int32
 
 

@@ -61,7 +61,7 @@ class RuleList(Sequence[Rule]):
         values, rows = self.schema.values(X, (condition.column for rule in self for condition in rule.conditions))
         fired, left = np.full(rows, -1, np.int16), np.arange(rows)
         for place, rule in enumerate(self.rules):
-            fired[meeting(rule.conditions, values, left)] = place
+            fired[_meeting(rule.conditions, values, left)] = place
             left = left[fired[left] < 0]
         return fired
 
@@ -113,7 +113,7 @@ class RuleList(Sequence[Rule]):
     __repr__ = __str__
 
 
-def meeting(conditions: Iterable[Condition], values: Mapping[int, np.ndarray], rows: np.ndarray) -> np.ndarray:
+def _meeting(conditions: Iterable[Condition], values: Mapping[int, np.ndarray], rows: np.ndarray) -> np.ndarray:
     """Return those of `rows` that meet every condition."""
     for condition in conditions:
         rows = rows[condition.holds(values[condition.column][rows])]

@@ -58,7 +58,8 @@ def mutation(
     """Make one of the `MOVES`.
 
     Rules are appraised by `class_weight`, what a row of each class is worth, and `price`, what a condition
-    costs. A row put wrong counts `caution` times. `survey` is a uniform number that the population shares; see `best_test`.
+    costs. A row put wrong counts `caution` times. `survey` is a uniform number that the population shares; see
+    `best_test`.
     """
     draw = uniforms(key, 5)
     rules, room = length(genome), len(genome.labels)

@@ -178,8 +178,8 @@ class PGA:
         Here a rule's support and precision are of all the rows that it matches, not only those that it decides.
         """
         require_one_run(state.fitness, 2)
-        ranked = jax.device_get(_ranked(state))
-        return decode_rules(*ranked, state.majority, np.asarray(state.class_rows), schema)
+        rules, labels, counts = jax.device_get(_ranked(state))
+        return decode_rules(rules, labels, counts, state.majority, np.asarray(state.class_rows), schema)
 
     def encoding(self, state: State, schema: Schema) -> tuple[Michigan, np.ndarray]:
         """Return every rule with its bounds in the columns' own units, for `coverage_tensor`, and its class."""

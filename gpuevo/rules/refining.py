@@ -1,12 +1,13 @@
 """A last pruning of a finished list on the raw rows, and shorter thresholds."""
 
 import dataclasses
+import itertools
 import math
 from typing import Any
 
 import numpy as np
 
-from gpuevo.rules.model import Rule, RuleList, meeting
+from gpuevo.rules.model import Rule, RuleList
 from gpuevo.rules.simplifying import Conditions, loosened
 from gpuevo.tables.conditions import Among, Condition, Range
 from gpuevo.tables.frames import as_labels
@@ -36,32 +37,30 @@ def refine(rules: RuleList, X: Any, y: Any) -> RuleList:
     labels = schema.label_places(classes)[labels]
     draft: list[tuple[Conditions, int]] = [(rule.conditions, rule.label) for rule in rules]
 
-    def deciding(rows: np.ndarray, first: int) -> np.ndarray:
-        """Return the rule, from `first` on, that decides each of `rows`."""
-        fired = np.empty(length, np.int16)
-        for place in reversed(range(first, len(draft))):
-            fired[meeting(draft[place][0], values, rows)] = place
-        return fired[rows]
+    def meets(conditions: Conditions, among: np.ndarray) -> np.ndarray:
+        for condition in conditions:
+            among = among & condition.holds(values[condition.column])
+        return among
 
-    fired = rules.apply(X)
-    for place in reversed(range(len(draft) - 1)):
-        own = np.flatnonzero(fired == place)
-        heirs = deciding(own, place + 1)
-        if all(draft[heir][1] == draft[place][1] for heir in np.unique(heirs)):
-            fired[own] = heirs
-            fired[fired > place] -= 1
-            del draft[place]
+    # From the last rule up: a rule goes if the rules after it give all of its rows the same class.
+    everything = np.ones(length, bool)
+    covers = [meets(conditions, everything) for conditions, _ in draft[:-1]]
+    reaching = list(itertools.accumulate(covers, lambda left, cover: left & ~cover, initial=everything))
+    later = np.full(length, draft[-1][1], labels.dtype)
+    for place in reversed(range(len(covers))):
+        if (covers[place] & reaching[place] & (later != draft[place][1])).any():
+            np.putmask(later, covers[place], draft[place][1])
+        else:
+            del draft[place], covers[place]
 
-    for place, (conditions, label) in enumerate(draft[:-1]):
-        reaching = np.flatnonzero(fired >= place)
+    left, counts = everything, []
+    for place, ((conditions, label), cover) in enumerate(zip(draft, [*covers, everything], strict=True)):
         for condition in conditions:
             others = tuple(other for other in draft[place][0] if other.column != condition.column)
-            rows = meeting(others, values, reaching)
-            kept = _simplest(condition, values[condition.column][rows], allow_none=bool(others))
+            kept = _simplest(condition, values[condition.column].compress(meets(others, left)), bool(others))
             draft[place] = (tuple(sorted([*others, *([kept] if kept else [])], key=lambda each: each.column)), label)
-
-    width = len(schema.classes)
-    counts = np.bincount(fired.astype(np.intp) * width + labels, minlength=len(draft) * width).reshape(-1, width)
+        counts.append(np.bincount(labels.compress(left & cover), minlength=len(schema.classes)))
+        left = left & ~cover
     return RuleList(tuple(Rule(*rule, decided) for rule, decided in zip(draft, counts, strict=True)), schema)
 
 
@@ -75,7 +74,7 @@ def _simplest(condition: Condition, values: np.ndarray, allow_none: bool) -> Con
             condition = simpler
             break
     if isinstance(condition, Among):
-        present = condition.codes & set(np.unique(values).tolist())
+        present = condition.codes & set(np.flatnonzero(np.bincount(values)).tolist())
         return dataclasses.replace(condition, codes=present) if present else condition
     return condition if condition.empty else _shortened(condition, values)
 
@@ -84,7 +83,7 @@ def _shortened(condition: Range, values: np.ndarray) -> Range:
     def shorter(bound: float | None) -> float | None:
         if bound is None:
             return None
-        lower, upper = values[values <= np.float64(bound)], values[values > np.float64(bound)]
+        lower, upper = values.compress(values <= np.float64(bound)), values.compress(values > np.float64(bound))
         if not len(lower) or not len(upper) or np.isneginf(lower.max()):
             return bound
         return fewest_digits(float(lower.max()), float(upper.min()))

@@ -8,7 +8,7 @@ from gpuevo.bitmaps.sampling import mixed_dipole, separating_test, shifted_test
 from gpuevo.bitmaps.table import Table
 from gpuevo.bitmaps.tally import errors, majority
 from gpuevo.engine.draws import is_one_of, pick, uniforms
-from gpuevo.trees.genome import LEAF, Genome, cut, graft, path, set_test
+from gpuevo.trees.genome import LEAF, Genome, cut, graft, path, set_test, slots
 from gpuevo.trees.refitting import refit
 
 # How often each move is made.
@@ -30,7 +30,8 @@ def crossover(key: jax.Array, genome: Genome, other: Genome, table: Table) -> Ge
     """Replace a subtree by one of `other`'s: as often as not, by the one in the same place."""
     draw = uniforms(key, 3)
     upper = slice(len(genome.tests) // 2)  # the slots that can hold a test
-    node = pick(next(draw), genome.tests[upper] >= LEAF)
+    # The root is chosen only in a single leaf: whole copies would soon leave one tree in every slot.
+    node = pick(next(draw), (genome.tests[upper] >= LEAF) & (slots(genome.tests)[upper] > 0))
     in_place = (next(draw) < 0.5) & (other.tests[node] >= 0)
     source = jnp.where(in_place, node, pick(next(draw), other.tests[upper] >= 0))
     return genome._replace(tests=graft(genome.tests, node, other.tests, source))
