@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from gpuevo import rules, trees
+    from gpuevo import itemsets, rules, trees
+    from gpuevo.app.mining_itemsets import mine_itemsets
     from gpuevo.app.rule_classifier import RuleClassifier
     from gpuevo.app.tree_classifier import TreeClassifier
     from gpuevo.bitmaps.tally import Tally
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from gpuevo.engine.run import run
     from gpuevo.engine.selection import linear_ranking, roulette, tournament
     from gpuevo.io.table import read_table
+    from gpuevo.io.transactions import read_transactions
 
 __all__ = [
     "Metrics",
@@ -27,8 +29,11 @@ __all__ = [
     "Tally",
     "TreeClassifier",
     "evolve",
+    "itemsets",
     "linear_ranking",
+    "mine_itemsets",
     "read_table",
+    "read_transactions",
     "roulette",
     "rules",
     "run",
@@ -37,8 +42,9 @@ __all__ = [
     "trees",
 ]
 
-_FAMILIES = ("rules", "trees")
+_FAMILIES = ("itemsets", "rules", "trees")
 _HOMES = {
+    "app.mining_itemsets": ("mine_itemsets",),
     "app.rule_classifier": ("RuleClassifier",),
     "app.tree_classifier": ("TreeClassifier",),
     "bitmaps.tally": ("Tally",),
@@ -47,6 +53,7 @@ _HOMES = {
     "engine.run": ("run",),
     "engine.selection": ("linear_ranking", "roulette", "tournament"),
     "io.table": ("read_table",),
+    "io.transactions": ("read_transactions",),
 }
 
 

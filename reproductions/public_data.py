@@ -20,12 +20,33 @@ TABLES: dict[str, tuple[str, int, dict[str, Any]]] = {
 }
 
 
+DATABASES = {
+    "chess": "chess_utility_spmf",
+    "mushroom": "mushroom_utility_SPMF",
+    "connect": "connect_utility_spmf",
+    "ecommerce": "ecommerce_utility_no_timestamps",
+    "retail": "retail_utility_spmf",
+    "bms": "BMS_utility_spmf",
+}
+
+
 def data_file(name: str) -> Path:
     """Return the path of `name` under GPUEVO_DATA, which defaults to `../shared/data`."""
     path = Path(os.environ.get("GPUEVO_DATA", Path(__file__).parents[2] / "shared" / "data")) / name
     if not path.exists():
         raise FileNotFoundError(f"{name} is not there; set GPUEVO_DATA to the folder of public data sets")
     return path
+
+
+def database_file(name: str) -> Path:
+    """Return the path of one of the utility databases of `exact_counts.csv`."""
+    return data_file(f"transactions/{DATABASES.get(name, name)}.txt.xz")
+
+
+def exact_counts() -> dict[str, Any]:
+    """Return the rows of `exact_counts.csv`, under names like `chess-560000`."""
+    rows = pd.read_csv(data_file("transactions/exact_counts.csv")).itertuples()
+    return {f"{row.dataset}-{row.min_utility}": row for row in rows}
 
 
 def numeric_table(name: str) -> tuple[pd.DataFrame, pd.Series]:

@@ -1,5 +1,6 @@
 """Tables and checks that several test files use. Small tables all share one compiled shape."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -42,9 +43,33 @@ def noise_table(rows=600):
     return rng.random((rows, 8)), rng.integers(2, size=rows)
 
 
-def public(load, name):
+def random_baskets(seed, rows=30, items=7, density=0.5, values=range(1, 20)):
+    """Transactions as dicts, none of them empty."""
+    rng = np.random.default_rng(seed)
+    held = (rng.random((rows, items)) < density) | (np.arange(items) == rng.integers(items, size=(rows, 1)))
+    return [{int(item): values[rng.integers(len(values))] for item in np.flatnonzero(row)} for row in held]
+
+
+def every_itemset(baskets):
+    """The utility and support of each itemset that occurs, by brute force."""
+    worth = {}
+    for basket in baskets:
+        for size in range(1, len(basket) + 1):
+            for itemset in itertools.combinations(sorted(basket), size):
+                utility, support = worth.get(itemset, (0, 0))
+                worth[itemset] = utility + sum(basket[item] for item in itemset), support + 1
+    return worth
+
+
+def as_dict(found):
+    result = {itemset: (utility, support) for itemset, utility, support in found}
+    assert len(result) == len(found), "an itemset is reported twice"
+    return result
+
+
+def public(load, *name):
     try:
-        return getattr(public_data, load)(name)
+        return getattr(public_data, load)(*name)
     except FileNotFoundError as error:
         pytest.skip(str(error))
 

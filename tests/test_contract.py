@@ -7,10 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from samples import KEY, STEPS, assert_same, mixed_table
+from samples import KEY, STEPS, assert_same, mixed_table, random_baskets
 
 import gpuevo
-from gpuevo import rules, trees
+from gpuevo import itemsets, rules, trees
+
+
+def prepare_baskets():
+    return itemsets.prepare(random_baskets(0, rows=100, items=16, density=0.7), min_utility=1000)
+
 
 # name: (how to prepare data, the algorithm, one of its rates)
 CASES = {
@@ -18,6 +23,8 @@ CASES = {
     "GDT.paper": (lambda: trees.prepare(*mixed_table()), trees.GDT.paper(population=16, max_depth=3), "alpha"),
     "Covering": (lambda: rules.prepare(*mixed_table()), rules.Covering(), "alpha"),
     "PGA.paper": (lambda: rules.prepare(*mixed_table()), rules.PGA.paper(), "mutation_rate"),
+    "PHUIGA": (prepare_baskets, itemsets.PHUIGA(population=16, capacity=4096), "mutation_rate"),
+    "PHUIGA.paper": (prepare_baskets, itemsets.PHUIGA.paper(population=16, capacity=4096), "mutation_rate"),
 }
 
 

@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from gpuevo.app.search import searching
-from gpuevo.app.tuning import choose_alpha
+from gpuevo.app.tuning import TIME_SHARE, choose_alpha
 from gpuevo.engine.settings import check_whole
 from gpuevo.tables.frames import Frame, as_frame, as_labels
 
@@ -62,7 +62,7 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
                 rung = choose_alpha(search, seed, algorithm, data, labels, max(cooling // RUNG_SHARE, 1))
                 algorithm, alpha = dataclasses.replace(algorithm, alpha=rung.alpha), rung.alpha
                 # With no time for a run of its own, the answer grows out of a fold's.
-                start = rung.result if search.spent(0.5) else None
+                start = rung.result if search.spent(TIME_SHARE) else None
             with search.stage("evolving", generations):
                 result = search.run(jax.random.key(seed), algorithm, data, generations, patience, start)
 
@@ -72,7 +72,7 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
         self.stopped_by_ = search.reason
         self.classes_ = schema.classes
         self.n_features_in_ = len(schema.columns)
-        if schema.named:
+        if frame.labels and all(isinstance(label, str) for label in frame.labels):
             self.feature_names_in_ = np.array(schema.names, object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_

@@ -35,6 +35,7 @@ def parse_class_weight(text: str | None, classes: np.ndarray) -> Any:
     if text is None or text == "balanced":
         return text
     by_name = {str(label): label for label in classes.tolist()}
+    by_name |= {str(label).lower(): label for label in classes.tolist() if isinstance(label, bool)}
     try:
         return {by_name[name.strip()]: float(weight) for name, weight in (p.rsplit("=", 1) for p in text.split(","))}
     except (KeyError, ValueError):
@@ -67,6 +68,9 @@ def classify(
     if len(targets := column_names(frame, [target], "--target")) > 1:
         raise ValueError(f"--target: give one column, not {listed(targets)}")
     dropped = column_names(frame, drop, "--drop")
+    if frame.columns[0] == "" and "" not in (target, *dropped):
+        tell("warning: the first column has no name, so it is taken for row numbers and left out")
+        dropped.append("")
     categorical = [name for name in column_names(frame, estimator.categorical or [], "--categorical") if name != target]
     labelled = frame[frame[target].notna()]
     X, y = labelled.drop(columns=[target, *dropped]), labelled[target]
@@ -74,7 +78,7 @@ def classify(
         raise ValueError(f"the table has no rows{f' with a value for {target!r}' if len(frame) else ''}")
     if X.shape[1] == 0:
         raise ValueError(f"the table has no column to predict {target!r} from")
-    if y.dtype.kind == "f" and (y % 1 == 0).all():
+    if y.dtype.kind == "f" and ((y % 1 == 0) & (y.abs() < 2**53)).all():
         y = y.astype("int64")  # whole numbers that were read as floats because some are missing
     classes, labels = as_labels(y, len(y), f"the target {target!r}")
     if len(classes) < 2:

@@ -96,7 +96,7 @@ class RuleClassifier(EvolvedClassifier):
 
     def _algorithm(self, rows: int, **settings: Any) -> rules.Covering:
         support: Any = self.min_support
-        if isinstance(support, float) and (0 < support < 1 or support.is_integer()):
+        if isinstance(support, float | np.floating) and (0 < support < 1 or support.is_integer()):
             support = math.ceil(support * rows if support < 1 else support)
         return rules.Covering(
             max_conditions=self.max_conditions, min_support=support, max_rules=self.max_rules, **settings

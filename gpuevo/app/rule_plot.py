@@ -26,6 +26,8 @@ def accuracy_when_cut(rules: RuleList, counts: np.ndarray) -> np.ndarray:
 def plot_rules(rules: RuleList, X: Any = None, y: Any = None, ax: Any = None) -> Any:
     """Plot accuracy against the number of conditions, and return the axes."""
     curves = {"training rows": np.array([rule.counts for rule in rules])}
+    if (X is None) != (y is None):
+        raise ValueError("give both X and y, or neither")
     if X is not None:
         fired = rules.apply(X)
         classes, labels = as_labels(y, len(fired))

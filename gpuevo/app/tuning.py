@@ -19,6 +19,7 @@ TOP_RUNG = 0.75  # times sqrt(baseline error / rows): about what the luckiest te
 LOWEST_ROWS = 0.2  # no rung costs less than this many rows
 BEYOND_CHANCE = 3.0  # standard errors by which held-out predictions must agree with the labels
 AS_GOOD = 0.25  # standard errors within which the smaller model wins
+FEWEST_PER_CLASS = 3
 TIME_SHARE = 0.5
 
 
@@ -85,6 +86,10 @@ def choose_alpha(search: Search, seed: int, algorithm: Any, data: Table, labels:
             if accuracy == 1 or _overfitting(rungs) or search.spent(TIME_SHARE):
                 break
 
+    if len(labels) < FEWEST_PER_CLASS * np.count_nonzero(data.class_rows):  # folds this small say nothing
+        return rungs[-1]._replace(alpha=alphas[-1])
+    if not any(rung.informative for rung in rungs):  # whatever paid on the top rung was luck
+        return rungs[0]._replace(alpha=2 * alphas[0])
     candidates = rungs[:1] + [rung for rung in rungs[1:] if rung.informative]
     best = max(rung.accuracy for rung in candidates)
     error = np.sqrt(best * (1 - best) / confusion.sum())

@@ -22,6 +22,7 @@ from gpuevo.bitmaps.devices import (
 )
 from gpuevo.bitmaps.layout import FEWEST_COLUMNS, FEWEST_TESTS, Layout, power_of_two
 from gpuevo.bitmaps.table import Rows, Table, Tests
+from gpuevo.engine.evolve import on_mesh
 
 OWN_SAMPLE_ROWS = 36_000  # a table up to this size is its own sample
 SAMPLE_ROWS = 30_000
@@ -55,7 +56,11 @@ def capacity(memory_budget: MemoryBudget, rows: int, columns: int, classes: int,
 
 def build_table(encoded: Any, mesh: Mesh | None) -> Table:
     """Put a `tables.encoding.Encoded` on the device, or spread it over `mesh`."""
-    mesh = own_mesh(mesh)
+    with on_mesh(mesh := own_mesh(mesh)):
+        return _build_table(encoded, mesh)
+
+
+def _build_table(encoded: Any, mesh: Mesh | None) -> Table:
     labels, classes = encoded.labels, len(encoded.class_weight)
     small = len(labels) <= OWN_SAMPLE_ROWS
     class_rows = np.bincount(labels, minlength=classes)
@@ -88,6 +93,7 @@ def build_table(encoded: Any, mesh: Mesh | None) -> Table:
         class_weight=by_class(encoded.class_weight, np.float32),
         sample_weight=by_class(encoded.class_weight * class_rows / np.maximum(sampled_rows, 1), np.float32),
         length=place(np.int32(len(labels)), mesh),
+        signature=place(np.uint32(encoded.signature), mesh),
         mesh=mesh,
         huge=len(labels) >= HUGE_ROWS,
     )

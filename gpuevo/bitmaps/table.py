@@ -54,6 +54,7 @@ class Table:
     class_weight: jax.Array  # (padded classes,)
     sample_weight: jax.Array  # (padded classes,): what a sampled row of each class stands for
     length: jax.Array  # (): rows in the table as it was prepared
+    signature: jax.Array  # (): the schema's
     mesh: Mesh | None = dataclasses.field(metadata={"static": True})
     huge: bool = dataclasses.field(metadata={"static": True})  # counting costs more than all else in a generation
 
@@ -91,7 +92,9 @@ class Table:
         if sampled is not None:
             sampled = dataclasses.replace(sampled, valid=_keep(sampled, mask, self.classes, None)[0])
         rows = dataclasses.replace(self.rows, valid=valid)
-        return dataclasses.replace(self, rows=rows, sampled=sampled, class_rows=class_rows)
+        # Under `jit` the length cannot be checked above; a wrong one then makes every fitness and score NaN.
+        weight = jnp.where(self.length == len(mask), self.class_weight, jnp.nan)
+        return dataclasses.replace(self, rows=rows, sampled=sampled, class_rows=class_rows, class_weight=weight)
 
 
 def by_class(counts: jax.Array, block_class: jax.Array, classes: int) -> jax.Array:

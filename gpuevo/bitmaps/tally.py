@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from gpuevo.bitmaps.table import Table
+from gpuevo.engine.settings import Rate
 
 UNROLLED_CLASSES = 8  # up to here a loop over classes fuses into its neighbours, where a reduction would not
 
@@ -35,6 +37,16 @@ def tally(table: Table, counts: jax.Array, labels: jax.Array, size: jax.Array) -
     correct = jnp.where(predicted, counts, 0).sum(axis=0)
     confusion = jnp.where(predicted[:, None, :], counts[:, :, None], 0).sum(axis=0)
     return Tally((correct * table.class_weight).sum() / table.total_weight, confusion, size)
+
+
+def less_cost(accuracy: jax.Array, alpha: Rate, size: jax.Array) -> jax.Array:
+    """Return `accuracy - alpha * size`, rounded the same way in every compiled program.
+
+    `alpha` is taken in two halves, whose products are exact. Otherwise a fused multiply-add in one program and
+    none in another would break ties differently, and a batch of runs would part from the single runs.
+    """
+    coarse = lax.reduce_precision(jnp.asarray(alpha), exponent_bits=8, mantissa_bits=11)
+    return accuracy - coarse * size - (alpha - coarse) * size
 
 
 def highest_plausible(sample: Table, accuracy: jax.Array) -> jax.Array:

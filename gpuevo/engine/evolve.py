@@ -1,5 +1,6 @@
 """`evolve`: a whole run as one `lax.scan`."""
 
+import contextlib
 import dataclasses
 import functools
 from typing import Any, TypeVar
@@ -9,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gpuevo.engine.result import Algorithm, Result
-from gpuevo.engine.settings import check_whole
+from gpuevo.engine.result import Algorithm, Result, require_run_of
+from gpuevo.engine.settings import check_whole, require_single_rates
 
 Data = TypeVar("Data")
 
@@ -32,25 +33,39 @@ def evolve(
     """
     generations = check_whole("generations", generations)
     algorithm = as_pytree(algorithm)
-    state, generation = start(key, algorithm, data, resume)
-    return _scan(key, algorithm, data, state, generation, generations)
+    with on_mesh(getattr(data, "mesh", None)):
+        state, generation = start(key, algorithm, data, resume)
+        return _scan(key, algorithm, data, state, generation, generations)
 
 
 def subset(data: Data, mask: Any) -> Data:
     """Return `data` with only the rows where `mask`, of shape `(rows,)`, is true. Shapes do not change."""
     if not hasattr(data, "subset"):
         raise ValueError(f"subset needs the data that prepare returned, not a {type(data).__name__}")
-    return data.subset(mask)
+    with on_mesh(getattr(data, "mesh", None)):
+        return data.subset(mask)
+
+
+def on_mesh(mesh: Any) -> contextlib.AbstractContextManager:
+    """Return a context in which the data's own mesh applies, whatever mesh the user has set."""
+    if mesh is None or jax.sharding.get_abstract_mesh().empty:
+        return contextlib.nullcontext()
+    return jax.sharding.use_abstract_mesh(mesh.abstract_mesh)
 
 
 def start(key: jax.Array, algorithm: Algorithm, data: Any, resume: Result | None) -> tuple[Any, jax.Array]:
     """Return the state and the generation that a run starts from."""
     if not hasattr(key, "dtype") or isinstance(key, np.number):
         raise ValueError(f"key must come from jax.random.key(seed), not be {key!r}")
+    require_single_rates(algorithm)
     if resume is None:
         return _init(key, algorithm, data), jnp.int32(0)
+    if not isinstance(resume, Result):
+        raise ValueError(f"resume must be what evolve or run returned, not a {type(resume).__name__}")
     if jnp.ndim(resume.generation):
         raise ValueError("resume is a batch of runs; pass one of them, or resume under jax.vmap")
+    if hasattr(resume.state, "signature"):
+        require_run_of(resume.state, data)
     if hasattr(algorithm, "recount"):
         return _recount(algorithm, resume.state, data), resume.generation
     return resume.state, resume.generation

@@ -51,11 +51,21 @@ class Result:
         return jax.tree.map(lambda leaf: leaf[index], self)
 
 
-def require_one_run(leaf: Any, dimensions: int) -> None:
-    """Refuse to decode a batched state, given one of its leaves and that leaf's rank in a single run."""
-    if leaf.ndim != dimensions:
-        runs = " x ".join(map(str, leaf.shape[:-dimensions] if dimensions else leaf.shape))
-        raise ValueError(f"this state is a batch of {runs} runs; decode one of them, as in runs[0].state")
+def require_run_of(state: Any, other: Any) -> None:
+    """Refuse anything but one run's state that was evolved under the schema of `other`, data or a schema.
+
+    The library's states, data and schemas all carry a `signature`. Traced ones cannot be compared.
+    """
+    if not hasattr(state, "signature"):
+        raise ValueError(f"expected a state, such as result.state, not a {type(state).__name__}")
+    if not hasattr(other, "signature"):
+        raise ValueError(f"expected the data or the schema that prepare returned, not a {type(other).__name__}")
+    if state.signature.ndim:
+        runs = " x ".join(map(str, state.signature.shape))
+        raise ValueError(f"this state is a batch of {runs} runs; take one of them, as in runs[0].state")
+    traced = any(isinstance(each.signature, jax.core.Tracer) for each in (state, other))
+    if not traced and int(state.signature) != int(other.signature):
+        raise ValueError("this state was evolved under another schema; for a table, prepare new rows with its schema=")
 
 
 def require_like(child: Any, parent: Any) -> Any:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gpuevo.engine.evolve import as_pytree, start
+from gpuevo.engine.evolve import as_pytree, on_mesh, start
 from gpuevo.engine.progress import progress_bar
 from gpuevo.engine.result import Algorithm, Result
 from gpuevo.engine.settings import UNLIMITED, check_real, check_whole
@@ -92,7 +92,8 @@ def drive(
         raise ValueError("run drives the device from the host; under jit or vmap, use evolve")
 
     algorithm = as_pytree(algorithm)
-    with interrupts() if interrupted is None else contextlib.nullcontext(interrupted) as interrupted:
+    listening = interrupts() if interrupted is None else contextlib.nullcontext(interrupted)
+    with listening as interrupted, on_mesh(getattr(data, "mesh", None)):
         carry = _Carry(*start(key, algorithm, data, resume), jnp.float32(-jnp.inf), jnp.int32(0))
         carry = _beside(carry, data)
         pieces = []

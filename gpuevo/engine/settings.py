@@ -114,3 +114,10 @@ def settings(cls: type[T]) -> type[T]:
 
     jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
     return cls
+
+
+def require_single_rates(algorithm: Any) -> None:
+    """Refuse one of our algorithms whose rates are arrays: those are for `vmap` to take apart."""
+    for field in dataclasses.fields(algorithm) if dataclasses.is_dataclass(algorithm) else ():
+        if "convert" in field.metadata and getattr(getattr(algorithm, field.name), "shape", ()) != ():
+            raise ValueError(f"{field.name} must be one number; to sweep it, put evolve under jax.vmap")

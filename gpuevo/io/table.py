@@ -2,10 +2,12 @@
 
 import bz2
 import collections
+import contextlib
 import gzip
 import lzma
 import os
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +26,20 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
     """Return the table in a Parquet file, or in a UTF-8 CSV file with a header, compressed or not.
 
     An empty cell is a missing value. So is `NA`, `NaN`, `null` or `?` in a column of numbers; in a column of
-    text those are text.
+    text those are text. A column with a code like `007` is text.
     """
+    return read_columns(path, text=())
+
+
+def read_columns(path: str | os.PathLike[str], text: Sequence[str]) -> pd.DataFrame:
+    """Return what `read_table` does, with the CSV columns named in `text` left as they are written."""
     try:
         content = read_bytes(path)
         if content.startswith(b"PAR1"):
             return pd.read_parquet(pa.BufferReader(content)).rename(columns=str)
         if not content.strip():
             raise ValueError(f"{path} is empty: it has no header and no rows")
-        return _read_csv(content if content.endswith(b"\n") else content + b"\n")
+        return _read_csv(content if content.endswith(b"\n") else content + b"\n", text)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is neither Parquet nor text in UTF-8; save it as one of those") from None
     except (pa.ArrowException, OSError) as error:
@@ -51,10 +58,12 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
     return content
 
 
-def _read_csv(content: bytes) -> pd.DataFrame:
+def _read_csv(content: bytes, text: Sequence[str]) -> pd.DataFrame:
     def parse(threads: bool) -> pa.Table:
         options = csv.ReadOptions(use_threads=threads, block_size=2**24), csv.ParseOptions(newlines_in_values=True)
-        convert = csv.ConvertOptions(null_values=[""], strings_can_be_null=True)
+        with csv.open_csv(pa.BufferReader(content), *options) as head:
+            as_text = dict.fromkeys(head.schema.names, pa.string())
+        convert = csv.ConvertOptions(null_values=[""], strings_can_be_null=True, column_types=as_text)
         return csv.read_csv(pa.BufferReader(content), *options, convert)
 
     try:
@@ -62,22 +71,21 @@ def _read_csv(content: bytes) -> pd.DataFrame:
     except pa.ArrowInvalid:
         content.decode()
         table = parse(threads=False)  # it fails again, and this time names the row
-    if any(pa.types.is_binary(column.type) for column in table.columns):
-        content.decode()
     if repeated := [name for name, uses in collections.Counter(table.column_names).items() if uses > 1]:
         raise ValueError(f"more than one column is named {listed(repeated)}; rename or remove the repeats")
-    return pa.table([_typed(column) for column in table.columns], table.column_names).to_pandas()
+    columns = {name: table[name] if name in text else _typed(table[name]) for name in table.column_names}
+    return pa.table(columns).to_pandas()
 
 
 def _typed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Return a column of numbers and marks for missing ones as numbers, and dates as their text."""
-    if pa.types.is_temporal(column.type):
-        return column.cast(pa.string())
-    if not pa.types.is_string(column.type):
+    """Return a column of text as numbers or booleans, if it holds nothing else but marks for missing values."""
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(column))
+    values = pc.if_else(pc.is_in(text, MISSING_MARKS), None, text)
+    if values.null_count == len(values):
+        return column if column.null_count < len(column) else column.cast(pa.float64())
+    if pc.any(pc.match_substring_regex(values, r"^0[\dx]")).as_py():  # a code, like 007
         return column
-    text = pc.utf8_trim_whitespace(column)
-    numbers = pc.if_else(pc.is_in(pc.utf8_lower(text), MISSING_MARKS), None, text)
-    try:
-        return column if numbers.null_count == len(numbers) else numbers.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return column
+    for kind in (pa.int64(), pa.float64(), pa.bool_()):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return values.cast(kind)
+    return column

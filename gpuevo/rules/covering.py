@@ -10,10 +10,11 @@ import jax.numpy as jnp
 from gpuevo.bitmaps.layout import round_up
 from gpuevo.bitmaps.ordered import GROUP
 from gpuevo.bitmaps.table import Table, require_table
-from gpuevo.bitmaps.tally import Fitness, Tally, majority, marginal_worth, users_fitness
+from gpuevo.bitmaps.tally import Fitness, Tally, less_cost, majority, marginal_worth, users_fitness
 from gpuevo.engine import settings
 from gpuevo.engine.draws import split, uniform
-from gpuevo.engine.result import Metrics, require_like, require_one_run
+from gpuevo.engine.evolve import on_mesh
+from gpuevo.engine.result import Metrics, require_like, require_run_of
 from gpuevo.engine.selection import crowding_bar, either, heat, linear_ranking, take
 from gpuevo.rules import operators
 from gpuevo.rules.fitness import drop_idle_rules, recount, tally_list
@@ -22,7 +23,7 @@ from gpuevo.rules.model import RuleList, decode_rules
 from gpuevo.tables.schema import Schema
 
 CAUTIOUS_GENERATIONS = 70
-CAUTION = 20.0
+CAUTION = 16.0
 
 
 class State(NamedTuple):
@@ -32,6 +33,7 @@ class State(NamedTuple):
     fitness: jax.Array
     class_rows: jax.Array
     age: jax.Array
+    signature: jax.Array
 
 
 @settings.settings
@@ -88,7 +90,7 @@ class Covering:
             default=jnp.argsort(-weights)[ranks].astype(jnp.int32),
             counts=jnp.zeros((*shape, data.classes), jnp.int32),
         )
-        return State(genomes, self._judge(data, genomes), data.class_rows, jnp.int32(0))
+        return State(genomes, self._judge(data, genomes), data.class_rows, jnp.int32(0), data.signature)
 
     def step(self, key: jax.Array, state: State, data: Table) -> tuple[State, Metrics]:
         """Run one generation."""
@@ -110,20 +112,24 @@ class Covering:
         taken = (child_fitness >= bar) & ~jax.vmap(self._breaking, (None, 0))(data, children).any(axis=1)
         genomes, fitness = either(taken, (children, child_fitness), (parents, fitness))
         metrics = Metrics(fitness.max(), fitness.mean(), fitness.max())
-        return State(genomes, fitness, data.class_rows, state.age + 1), metrics
+        return State(genomes, fitness, data.class_rows, state.age + 1, state.signature), metrics
 
     def recount(self, state: State, data: Table) -> State:
         """Return `state` with its counts taken afresh from `data`, less the rules that now break a limit."""
         require_table(data)
-        if state.genomes.literals.shape != (self.population, round_up(self.max_rules, GROUP), self.rule_length):
-            raise ValueError("the run to resume has another population, max_rules or rule_length; sizes cannot change")
+        if not isinstance(state, State) or state.genomes.literals.shape != (
+            self.population,
+            round_up(self.max_rules, GROUP),
+            self.rule_length,
+        ):
+            raise ValueError("the run to resume has another algorithm, population, max_rules or rule_length")
 
         def afresh(genome: Genome) -> Genome:
             genome = recount(data, genome)
             return drop_idle_rules(recount(data, keep(genome, ~self._breaking(data, genome))))
 
         genomes = jax.vmap(afresh)(state.genomes)
-        return State(genomes, self._judge(data, genomes), data.class_rows, state.age)
+        return State(genomes, self._judge(data, genomes), data.class_rows, state.age, state.signature)
 
     def score(self, state: State, data: Table) -> jax.Array:
         """Return the fittest list's accuracy on `data`, by class weight."""
@@ -132,19 +138,20 @@ class Covering:
     def tally(self, state: State, data: Table) -> Tally:
         """Return what `score` is taken from: the fittest list's confusion matrix on `data`, and its size."""
         require_table(data)
-        require_one_run(state.fitness, 1)
-        return _tally_best(state, data)
+        require_run_of(state, data)
+        with on_mesh(data.mesh):
+            return _tally_best(state, data)
 
     def decode(self, state: State, schema: Schema) -> RuleList:
         """Return the fittest list."""
-        require_one_run(state.fitness, 1)
-        genomes, fitness, class_rows, _ = jax.device_get(state)
+        require_run_of(state, schema)
+        genomes, fitness, class_rows, *_ = jax.device_get(state)
         literals, labels, default, counts = take(genomes, fitness.argmax())
         return decode_rules(literals, labels, counts, default, class_rows - counts.sum(axis=0), schema)
 
     def _fitness(self, tallied: Tally) -> jax.Array:
         if self.fitness is None:
-            return tallied.accuracy - self.alpha * tallied.size
+            return less_cost(tallied.accuracy, self.alpha, tallied.size)
         return users_fitness(self.fitness, tallied)
 
     def _judge(self, data: Table, genomes: Genome) -> jax.Array:

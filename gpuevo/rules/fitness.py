@@ -9,6 +9,7 @@ from gpuevo.bitmaps.tally import Tally, tally
 from gpuevo.rules.genome import Genome, conditions, keep, length
 
 
+@jax.jit
 def recount(table: Table, genome: Genome) -> Genome:
     """Return one list with its counts."""
     return genome._replace(counts=count_in_order(table, genome.literals, length(genome)))
@@ -19,6 +20,7 @@ def undecided(table: Table, genome: Genome) -> jax.Array:
     return table.class_rows - genome.counts.sum(axis=0)
 
 
+@jax.jit
 def drop_idle_rules(genome: Genome) -> Genome:
     """Remove the rules that decide no row, and those at the end that only say what the default says."""
     places = jnp.arange(len(genome.labels))

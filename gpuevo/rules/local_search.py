@@ -17,7 +17,7 @@ from gpuevo.engine.selection import either
 from gpuevo.rules.genome import Genome, conditions, length
 
 STEPS = 4
-SECOND_BOUND = 0.3  # of a condition's price: free second bounds would fit noise
+SECOND_BOUND = 0.25  # of a condition's price: free second bounds would fit noise
 
 
 class Place(NamedTuple):
@@ -25,7 +25,7 @@ class Place(NamedTuple):
 
     reaching: jax.Array  # (words,): sampled rows that no earlier rule takes
     right_later: jax.Array  # (words,): those of them that the later rules and the default get right
-    class_weight: jax.Array  # (classes,): a sampled row's share of all weight
+    class_weight: jax.Array  # (classes,): what a sampled row is worth, in whole units
     price: jax.Array  # of a condition
     most_conditions: jax.Array
     fewest_rows: jax.Array  # of the sample
@@ -102,7 +102,7 @@ def climb(
         growing = (now.won <= now.lost) & ~used.all()
         slot = pick(drawn[0], jnp.where((growing | (drawn[1] < 0.35) | ~used.any()) & ~used.all(), ~used, used))
         others = cover(sample, jnp.where(slots == slot, 0, literals))
-        tilt = jnp.where(growing & own_class, now.lost / jnp.maximum(now.won, 1e-9), 1)
+        tilt = jnp.where(growing & own_class, now.lost / jnp.maximum(now.won, 1), 1)
         goal = lax.optimization_barrier(Goal(stake & others, own_rows, place.class_weight * tilt, jnp.bool_(True)))
         test = best_test(
             drawn[2], uniforms[1], table, goal, jnp.where(used[slot] & (drawn[3] < 0.6), literals[slot] >> 1, -1)
@@ -112,7 +112,9 @@ def climb(
         options = jnp.where(slots == slot, jnp.stack([2 * test, 2 * test + 1, 0])[:, None], literals)
         covers = jnp.stack([others & passing, others & ~passing, others])
         found = jax.vmap(appraise, (None, None, 0, None, 0))(table, place, options, label, covers)
-        chosen = jnp.argmax(jnp.where(growing, found.won * now.lost - found.lost * now.won, found.gain))
+        chosen = jnp.argmax(
+            jnp.where(growing, found.won / jnp.maximum(now.won, 1) - found.lost / jnp.maximum(now.lost, 1), found.gain)
+        )
         option, appraisal = jax.tree.map(lambda leaf: leaf[chosen], (options, found))
         literals, now = either(growing | (appraisal.gain >= now.gain), (option, appraisal), (literals, now))
         return (literals, now, either(now.gain >= best[1], (literals, now.gain), best)), None

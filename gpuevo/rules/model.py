@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuevo.rules.simplifying import merged, without_implied
+from gpuevo.rules.simplifying import implies, merged, without_implied
 from gpuevo.tables.conditions import Condition, shown
 from gpuevo.tables.schema import Schema
 
@@ -120,8 +120,13 @@ def _meeting(conditions: Iterable[Condition], values: Mapping[int, np.ndarray], 
     return rows
 
 
-def decode_rules(literals: Any, labels: Any, counts: Any, default: Any, rest: Any, schema: Schema) -> RuleList:
-    """Return the list that arrays stand for, simplified without changing any prediction."""
+def decode_rules(
+    literals: Any, labels: Any, counts: Any, default: Any, rest: Any, schema: Schema, loosen: bool = True
+) -> RuleList:
+    """Return the list that arrays stand for, simplified without changing any prediction.
+
+    With `loosen`, a rule also loses the conditions that only keep out rows of earlier rules.
+    """
     classes = len(schema.classes)
     rules: list[Rule] = []
     for tests, label, decided in zip(literals.tolist(), labels.tolist(), counts.astype(np.int64), strict=True):
@@ -129,10 +134,10 @@ def decode_rules(literals: Any, labels: Any, counts: Any, default: Any, rest: An
             continue
         asked = [(schema.condition(literal >> 1), literal & 1) for literal in tests if literal]
         conditions = merged(condition.negated() if opposite else condition for condition, opposite in asked)
-        if conditions is not None:
-            conditions = without_implied(conditions, [rule.conditions for rule in rules])
-        if conditions == ():
+        earlier = [rule.conditions for rule in rules]
+        if conditions is None or any(implies(conditions, rule) for rule in earlier):
+            continue
+        if not (conditions := without_implied(conditions, earlier) if loosen else conditions):
             return RuleList((*rules, Rule((), label, decided[:classes])), schema)
-        if conditions is not None:
-            rules.append(Rule(conditions, label, decided[:classes]))
+        rules.append(Rule(conditions, label, decided[:classes]))
     return RuleList((*rules, Rule((), int(default), rest[:classes].astype(np.int64))), schema)

@@ -26,9 +26,11 @@ MOVES = {
 }
 CLIMBS = 4
 DRAFTS = 8  # for each climb, which starts from the best of them
+WORTH_STEPS = 256
 WHOLE_COPIES = 0.1  # of crossovers
 
 
+@jax.jit
 def crossover(key: jax.Array, genome: Genome, other: Genome, table: Table) -> Genome:
     """Take in one of `other`'s rules, at about its place there; now and then, its whole list.
 
@@ -43,6 +45,7 @@ def crossover(key: jax.Array, genome: Genome, other: Genome, table: Table) -> Ge
     return either((next(draw) < WHOLE_COPIES) & (other.default == genome.default), other, child)
 
 
+@jax.jit
 def mutation(
     key: jax.Array,
     genome: Genome,
@@ -73,10 +76,13 @@ def mutation(
     replacing = ~is_("insert")
     sizes = conditions(table, genome.literals)
     sampled_rows = popcount(table.sample.valid).sum()
+    # Whole units keep every sum exact, so that batching cannot change which rule wins.
+    worth = class_weight * table.sample_weight / jnp.maximum(table.class_weight, 1e-30)
+    unit = jnp.maximum(worth.max(), 1e-30) / WORTH_STEPS
     place = Place(
         *surroundings(table, genome, position, replacing),
-        class_weight=class_weight * table.sample_weight / jnp.maximum(table.class_weight, 1e-30),
-        price=jnp.asarray(price),
+        class_weight=jnp.ceil(worth / unit - 0.01),
+        price=jnp.round(price / unit),
         most_conditions=max_conditions - sizes.sum() + jnp.where(replacing, sizes[position], 0),
         fewest_rows=jnp.maximum(min_support * (sampled_rows / jnp.maximum(table.class_rows.sum(), 1)) - 0.5, 1),
     )
@@ -123,7 +129,7 @@ def _search(
     )
     found = jax.vmap(appraise, (None, None, 0, None, 0))(table, place, drafts, label, cover(sample, drafts))
     # A draft that does not pay yet is worth a climb if it wins much, and loses little.
-    promise = jnp.where(found.gain > 0, 1 + found.gain, jnp.square(found.won) / (found.won + 4 * found.lost + 1e-30))
+    promise = jnp.where(found.gain > 0, found.gain, -(found.won + 4 * found.lost + 1) / jnp.square(found.won))
     draft, appraisal = take((drafts, found), jnp.argmax(promise))
     literals, gain = climb(drawn[5], survey, table, place, draft, label, appraisal)
     return literals, label, gain

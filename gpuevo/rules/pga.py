@@ -14,7 +14,8 @@ from gpuevo.bitmaps.table import Table, require_table
 from gpuevo.bitmaps.tally import majority, tally, users_fitness
 from gpuevo.engine import settings
 from gpuevo.engine.draws import below, split, uniform
-from gpuevo.engine.result import Metrics, require_like, require_one_run
+from gpuevo.engine.evolve import on_mesh
+from gpuevo.engine.result import Metrics, require_like, require_run_of
 from gpuevo.engine.selection import either, take
 from gpuevo.rules.coverage import AT_LEAST, AT_MOST, BETWEEN, Confusion, Michigan, precision_times_recall
 from gpuevo.rules.model import RuleList, decode_rules
@@ -39,6 +40,7 @@ class State(NamedTuple):
     grid: jax.Array
     class_rows: jax.Array
     majority: jax.Array
+    signature: jax.Array
 
 
 class Scores(NamedTuple):
@@ -158,8 +160,12 @@ class PGA:
     def recount(self, state: State, data: Table) -> State:
         """Return `state` with its counts taken afresh from `data`."""
         require_table(data)
-        if state.genes.active.shape != (data.classes, self.population, len(data.tests.grid)):
-            raise ValueError("the run to resume has another population or table; sizes cannot change")
+        if not isinstance(state, State) or state.genes.active.shape != (
+            data.classes,
+            self.population,
+            len(data.tests.grid),
+        ):
+            raise ValueError("the run to resume has another algorithm, population or table")
         return self._counted(state.genes, data)
 
     def score(self, state: State, data: Table) -> jax.Array:
@@ -169,21 +175,22 @@ class PGA:
     def scores(self, state: State, data: Table) -> Scores:
         """Return the paper's `best_rule_recall` on `data`, beside true accuracy."""
         require_table(data)
-        require_one_run(state.fitness, 2)
-        return _scores(state, data)
+        require_run_of(state, data)
+        with on_mesh(data.mesh):
+            return _scores(state, data)
 
     def decode(self, state: State, schema: Schema) -> RuleList:
         """Return the rules from fittest to least fit, then the majority class.
 
         Here a rule's support and precision are of all the rows that it matches, not only those that it decides.
         """
-        require_one_run(state.fitness, 2)
+        require_run_of(state, schema)
         rules, labels, counts = jax.device_get(_ranked(state))
-        return decode_rules(rules, labels, counts, state.majority, np.asarray(state.class_rows), schema)
+        return decode_rules(rules, labels, counts, state.majority, np.asarray(state.class_rows), schema, loosen=False)
 
     def encoding(self, state: State, schema: Schema) -> tuple[Michigan, np.ndarray]:
         """Return every rule with its bounds in the columns' own units, for `coverage_tensor`, and its class."""
-        require_one_run(state.fitness, 2)
+        require_run_of(state, schema)
         classes, columns = len(schema.classes), schema.columns
         if not all(isinstance(column, NumericColumn) and column.fill is not None for column in columns):
             raise ValueError("the coverage tensor is for columns of numbers with no missing values")
@@ -204,7 +211,9 @@ class PGA:
         )
         grid_counts = count(data, 2 * jnp.abs(grid)[..., None], grid != 0)
         fitness = self._judge(genes, counts, data)
-        return State(genes, counts, fitness, grid_counts, grid, data.class_rows, majority(data, data.class_rows))
+        return State(
+            genes, counts, fitness, grid_counts, grid, data.class_rows, majority(data, data.class_rows), data.signature
+        )
 
     def _judge(self, genes: Michigan, counts: jax.Array, data: Table) -> jax.Array:
         hits = _own(counts)

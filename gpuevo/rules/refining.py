@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import math
 from typing import Any
 
 import numpy as np
@@ -11,19 +10,12 @@ from gpuevo.rules.model import Rule, RuleList
 from gpuevo.rules.simplifying import Conditions, loosened
 from gpuevo.tables.conditions import Among, Condition, Range
 from gpuevo.tables.frames import as_labels
+from gpuevo.tables.thresholds import between
 
 
 def fewest_digits(low: float, high: float) -> float:
-    """Return the number with fewest digits in `low <= t < high`; of several, the nearest to the middle."""
-    middle = low / 2 + high / 2
-    if not math.isfinite(middle):
-        return low
-    for places in range(-math.floor(math.log10(max(abs(low), abs(high)))) - 1, 330):
-        if low <= (rounded := round(middle, places)) < high:
-            return rounded + 0.0
-        if round(low, places) == low:
-            return low
-    return low
+    """Return a short threshold between two values. Only between neighbouring whole numbers is it one of them."""
+    return low if low.is_integer() and high == low + 1 else float(between(np.array(low), np.array(high)))
 
 
 def refine(rules: RuleList, X: Any, y: Any) -> RuleList:
@@ -84,7 +76,7 @@ def _shortened(condition: Range, values: np.ndarray) -> Range:
         if bound is None:
             return None
         lower, upper = values.compress(values <= np.float64(bound)), values.compress(values > np.float64(bound))
-        if not len(lower) or not len(upper) or np.isneginf(lower.max()):
+        if not len(lower) or not len(upper):
             return bound
         return fewest_digits(float(lower.max()), float(upper.min()))
 

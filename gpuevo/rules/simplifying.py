@@ -47,24 +47,19 @@ def loosened(condition: Condition) -> list[Condition | None]:
     return [None]
 
 
-def _implies(premises: Conditions, conclusions: Conditions) -> bool:
+def implies(premises: Conditions, conclusions: Conditions) -> bool:
     return merged(premises + conclusions) == merged(premises)
 
 
-def without_implied(conditions: Conditions, earlier: list[Conditions]) -> Conditions | None:
-    """Return `conditions` less those that only keep out rows that an `earlier` rule has taken.
-
-    Return `None` if an earlier rule takes all of its rows.
-    """
-    if any(_implies(conditions, rule) for rule in earlier):
-        return None
+def without_implied(conditions: Conditions, earlier: list[Conditions]) -> Conditions:
+    """Return `conditions` less those that only keep out rows that an `earlier` rule has taken."""
     for condition in conditions:
         others = tuple(other for other in conditions if other.column != condition.column)
         for simpler in loosened(condition):
             # The rows let in: those that fail the condition, or only the bound that `simpler` lacks.
             forms = loosened(condition)[1:]
             let_in = [form.negated() for form in forms if form and form != simpler] or [condition.negated()]
-            if all(any(_implies((*others, part), rule) for rule in earlier) for part in let_in):
+            if all(any(implies((*others, part), rule) for rule in earlier) for part in let_in):
                 conditions = merged([*others, *([simpler] if simpler else [])]) or ()
                 break
     return conditions

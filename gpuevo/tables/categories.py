@@ -1,15 +1,17 @@
 """Candidate tests for a categorical column."""
 
 import itertools
+import re
 
 import numpy as np
 
 from gpuevo.tables.columns import MOST_CODES, SET_CODES, CategoricalColumn
-from gpuevo.tables.frames import Factors, sorted_places
+from gpuevo.tables.frames import Factors, listed, sorted_places
 
 EVERY_SET_UP_TO = 8  # categories; 8 have 127 ways to part
 ORDERING_CLASSES = 8
 SMOOTHING_ROWS = 10
+FEW_CATEGORIES = 20
 
 
 def describe_categories(name: str, factors: Factors, labels: np.ndarray, most: int) -> CategoricalColumn:
@@ -31,6 +33,20 @@ def describe_categories(name: str, factors: Factors, labels: np.ndarray, most: i
     room = max(most - has_missing - len(order), 0)
     categories = tuple(factors.values[place] for place in order)
     return CategoricalColumn(name, categories, has_missing, np.array(masks[:room], np.int64))
+
+
+def doubts_about(name: str, factors: Factors) -> list[str]:
+    """Return a warning if a column of text is unlikely to be meant as categories."""
+    if len(factors.values) <= FEW_CATEGORIES:
+        return []
+    words = [value for value in factors.values if not re.fullmatch(r" *[-+]?[\d.]+([eE][-+]?\d+)? *", str(value))]
+    if 0 < len(words) < len(factors.values) / 5:
+        return [f"column {name!r} is read as categories, not numbers, because it holds {listed(words, 3)}"]
+    if len(factors.values) > len(factors.places) / 2:
+        return [
+            f"column {name!r} is read as categories, but most of its values differ; drop it if it is an id or a date"
+        ]
+    return []
 
 
 def _sets_by_class_share(members: list[int], codes: np.ndarray, labels: np.ndarray) -> list[tuple[int, ...]]:

@@ -118,7 +118,8 @@ class CategoricalColumn:
         """Return what this column's conditions apply to: its codes."""
         factors = factorize(column, f"column {self.name!r}")
         known = {category: code for code, category in enumerate(self.categories, 1)}
-        codes = [known.get(value, UNSEEN) for value in factors.values]
+        by_text = {str(category): code for category, code in known.items()}  # 1 may come back as "1"
+        codes = [known.get(value) or by_text.get(str(value), UNSEEN) for value in factors.values]
         return np.array([*codes, MISSING], np.uint16)[factors.places]
 
     def codes(self, values: np.ndarray) -> np.ndarray:

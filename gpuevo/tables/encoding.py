@@ -3,13 +3,14 @@
 import dataclasses
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpuevo.tables.categories import describe_categories
+from gpuevo.tables.categories import describe_categories, doubts_about
 from gpuevo.tables.columns import GRID, MOST_CODES, UNSEEN, CodeTests, Column, NumericColumn
 from gpuevo.tables.frames import (
     Factors,
@@ -45,6 +46,7 @@ class Encoded(NamedTuple):
     boundary: np.ndarray  # (tests,)
     entries: list[np.ndarray]  # each column's `entries()`
     grid: np.ndarray  # (columns, GRID): each column's `grid()`, negated if it has no order
+    signature: int
     capacity: int  # the most tests that the memory budget admits
 
 
@@ -62,7 +64,7 @@ def encode(
         weights = class_weights(class_weight, classes, labels)
         capacity = fits(frame.rows, len(frame.columns), len(classes), 3 * len(frame.columns) + 1)
         columns = _describe(frame, frame.positions(categorical), labels, capacity - 1)
-        schema = Schema(columns, classes, weights, frame.named)
+        schema = Schema(columns, classes, weights, frame.labels is not None)
     else:
         if not isinstance(schema, Schema):
             raise ValueError(f"schema must be one that prepare returned, not a {type(schema).__name__}")
@@ -89,6 +91,7 @@ def encode(
         boundary=np.concatenate([np.array([False]), *(column.boundaries() for column, _ in tested)]),
         entries=[column.entries() for column, _ in tested],
         grid=np.array([_numbered_grid(schema, place) for place in places], int).reshape(-1, GRID),
+        signature=schema.signature,
         capacity=capacity,
     )
     return encoded, schema
@@ -141,17 +144,22 @@ def _describe(frame: Frame, categorical: set[int], labels: np.ndarray, capacity:
     if frame.rows > STUDIED_ROWS:
         studied = np.sort(np.random.default_rng(0).integers(frame.rows, size=STUDIED_ROWS))
 
+    doubts: list[str] = []
+
     def study(place: int) -> tuple[Callable[[int], Column], int]:
         """Return a function that describes the column with at most so many tests, and how many it wants."""
         name, raw = frame.names[place], frame.columns[place]
         as_text = place in categorical or is_declared_categorical(raw)
         read = (factorize if as_text else as_numbers)(raw, f"column {name!r}")
         if isinstance(read, Factors):
+            doubts.extend([] if as_text else doubts_about(name, read))
             whole = describe_categories(name, read, labels, 2 * MOST_CODES)
             return (
                 lambda most: whole if whole.test_count <= most else describe_categories(name, read, labels, most)
             ), whole.test_count
 
+        if getattr(getattr(raw, "dtype", None), "kind", "") in ("i", "u") and (np.abs(read) > 2**53).any():
+            doubts.append(f"column {name!r} has whole numbers beyond 2**53, where close ones are taken as equal")
         gaps = bool(np.isnan(read).any())
         present = ~np.isnan(read[studied])
         values, classes = read[studied][present], labels[studied][present]
@@ -166,6 +174,8 @@ def _describe(frame: Frame, categorical: set[int], labels: np.ndarray, capacity:
         return numeric, min(MOST_CODES, max(len(np.unique(values)) - 1, 0)) * (1 + gaps) + gaps
 
     describers, wanted = zip(*_in_threads(study, range(len(frame.columns))), strict=True)
+    for doubt in sorted(doubts):
+        warnings.warn(doubt, stacklevel=4)
     most = _fair_share(wanted, capacity)
     return tuple(_in_threads(lambda describe: describe(most), describers))
 

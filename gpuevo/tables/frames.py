@@ -22,23 +22,25 @@ class Factors(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Frame:
-    """A table's columns, not copied. `named` says whether the names are the user's own."""
+    """A table's columns, not copied. `labels` are the user's own names or numbers for them, if any."""
 
     names: tuple[str, ...]
     columns: tuple[Any, ...]
-    named: bool
+    labels: tuple[Any, ...] | None
 
     @property
     def rows(self) -> int:
         return len(self.columns[0])
 
     def positions(self, wanted: Iterable[str | int] | str | int | None) -> set[int]:
-        """Return the positions of columns that are given by name or by position."""
+        """Return the positions of columns that are given by label or, failing that, by position."""
         found = set()
         for column in [wanted] if isinstance(wanted, str | int) else () if wanted is None else wanted:
-            if isinstance(column, str) and column in self.names:
-                found.add(self.names.index(column))
-            elif isinstance(column, int | np.integer) and not isinstance(column, bool):
+            if isinstance(column, bool | np.bool_):
+                raise ValueError("give the names or positions of the columns, not a mask of booleans")
+            if column in (self.labels or self.names):
+                found.add((self.labels or self.names).index(column))
+            elif isinstance(column, int | np.integer):
                 if not 0 <= column < len(self.names):
                     raise ValueError(f"there is no column {column}: X has {len(self.names)} columns")
                 found.add(int(column))
@@ -60,6 +62,7 @@ def as_frame(X: Any) -> Frame:
     if hasattr(X, "tocsr"):
         raise ValueError("X is sparse, which is not supported; convert it with X.toarray()")
     labels: list[Any]
+    labelled = True
     if hasattr(X, "iloc") and hasattr(X, "columns"):
         labels, columns = list(X.columns), [X.iloc[:, place] for place in range(X.shape[1])]
     elif hasattr(X, "column_names"):
@@ -73,7 +76,7 @@ def as_frame(X: Any) -> Frame:
                 f"X must be a table of rows and columns, but has shape {array.shape}. "
                 "Reshape your data with X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
             )
-        labels, columns = list(range(array.shape[1])), list(array.T)
+        labels, columns, labelled = list(range(array.shape[1])), list(array.T), False
     if not columns:
         raise ValueError(f"X has 0 feature(s) (shape=({len(X)}, 0)) while a minimum of 1 is required.")
 
@@ -81,7 +84,7 @@ def as_frame(X: Any) -> Frame:
     names = tuple(str(label) if named else f"x{label}" for label in labels)
     if repeated := [name for name, uses in collections.Counter(names).items() if uses > 1]:
         raise ValueError(f"more than one column is named {listed(repeated)}; rename or drop the repeats")
-    return Frame(names, tuple(columns), named)
+    return Frame(names, tuple(columns), tuple(labels) if labelled else None)
 
 
 def _as_array(values: Any) -> np.ndarray:
@@ -159,7 +162,8 @@ def as_labels(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarra
     values, places = factorize(y if hasattr(y, "factorize") else array, name)
     if (missing := np.flatnonzero(places < 0)).size:
         raise ValueError(f"{name} is missing (NaN) in {missing.size} of {rows} rows, first at position {missing[0]}")
-    if odd := [value for value in values if isinstance(value, float) and not value.is_integer()]:
+    odd = [value for value in values if isinstance(value, float) and not value.is_integer()]
+    if odd and not is_declared_categorical(y):
         raise ValueError(f"{name} looks continuous (it holds {odd[0]}), but classes are needed")
     order = sorted_places(values)
     classes = np.fromiter((values[place] for place in order), array.dtype, len(order))

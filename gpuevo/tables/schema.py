@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
+import zlib
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from gpuevo.tables.columns import Column
+from gpuevo.tables.columns import Column, NumericColumn
 from gpuevo.tables.conditions import Condition, shown
 from gpuevo.tables.frames import as_frame, listed
 
@@ -22,7 +23,7 @@ class Schema:
         columns: One description for each column of the training table.
         classes: The labels, sorted.
         class_weight: What a row of each class counts for, as float32.
-        named: Whether the training table had column names, by which later frames are matched.
+        named: Whether the training table had column labels, by which later frames are matched.
     """
 
     columns: tuple[Column, ...]
@@ -39,6 +40,15 @@ class Schema:
         """Each column's first test, and after them the number of tests."""
         return np.cumsum([1] + [column.test_count for column in self.columns])
 
+    @functools.cached_property
+    def signature(self) -> int:
+        """A checksum of the tests and classes, by which a state is matched with its data and its schema."""
+        total = zlib.crc32(repr(self.classes.tolist()).encode())
+        for column in self.columns:
+            tests = column.thresholds if isinstance(column, NumericColumn) else column.sets
+            total = zlib.crc32(repr(column).encode() + tests.tobytes(), total)
+        return total
+
     def condition(self, test: int) -> Condition:
         """Return what test number `test` asks."""
         if not 0 < test < self.first_tests[-1]:
@@ -49,7 +59,7 @@ class Schema:
     def match(self, X: Any) -> tuple[Any, ...]:
         """Return the columns of `X` in training order: by name where both have names, else by position."""
         frame = as_frame(X)
-        if self.named and frame.named:
+        if self.named and frame.labels:
             by_name = dict(zip(frame.names, frame.columns, strict=True))
             if absent := [name for name in self.names if name not in by_name]:
                 raise ValueError(f"X lacks columns that training had: {listed(absent)}")

@@ -12,14 +12,14 @@ STUDIED_CLASSES = 8
 def between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Return, for each pair, a number with few digits in the middle half of `low <= t < high`.
 
-    Where there is none (infinite ends, neighbouring floats), return `low`, or the highest finite number that
-    does as well.
+    Next to an infinite value it is a whole number, and between neighbouring floats it is `low`.
     """
     low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
     with np.errstate(all="ignore"):
         middle, reach = low / 2 + high / 2, high / 4 - low / 4
         best = np.where(np.isneginf(low), np.floor(np.minimum(high - 1, high - np.abs(high) * 1e-9)), low)
         best = np.where(np.isfinite(best), best, np.where(np.isposinf(high), 0.0, low))
+        best = np.where(np.isposinf(high), np.ceil(best), best)
         finest = np.floor(np.log10(2 * reach))
         for exponent in (finest, finest + 1):
             # Powers of ten are exact and their inverses are not, so fractions are reached by dividing.

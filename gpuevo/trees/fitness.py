@@ -5,13 +5,14 @@ import jax.numpy as jnp
 
 from gpuevo.bitmaps.counting import count
 from gpuevo.bitmaps.table import Table
-from gpuevo.bitmaps.tally import Tally, errors, majority, tally
+from gpuevo.bitmaps.tally import Tally, errors, less_cost, majority, tally
 from gpuevo.engine.settings import Rate, Whole
 from gpuevo.trees.genome import ABSENT, LEAF, Genome, any_above, max_depth, on_level, path
 
 ROUNDING = 4e-7  # a relative gain below this may be float32's doing
 
 
+@jax.jit
 def recount(table: Table, tests: jax.Array, parents: Genome | None = None) -> Genome:
     """Return a population, `(population, slots)`, with its counts.
 
@@ -50,11 +51,13 @@ def _splits_too_finely(genome: Genome, min_samples_leaf: Whole) -> jax.Array:
     return jnp.pad(jnp.minimum(rows[1::2], rows[2::2]) < min_samples_leaf, (0, len(rows) // 2 + 1))
 
 
+@jax.jit
 def drop_small_leaves(genome: Genome, min_samples_leaf: Whole) -> Genome:
     """Make a leaf of every node that sends fewer than `min_samples_leaf` rows to one side."""
     return _cut_where(genome, _splits_too_finely(genome, min_samples_leaf))
 
 
+@jax.jit
 def prune(table: Table, genome: Genome, alpha: Rate, min_samples_leaf: Whole) -> Genome:
     """Return the pruning of one tree that is best by equation 1 and has no leaf that is too small."""
     as_leaf = errors(table, genome.counts)
@@ -80,4 +83,4 @@ def tally_tree(table: Table, genome: Genome, labels: jax.Array | None = None) ->
 
 def accuracy_less_size(tallied: Tally, alpha: Rate) -> jax.Array:
     """Equation 1: accuracy, less `alpha` for each node after the first."""
-    return tallied.accuracy - alpha * (tallied.size - 1)
+    return less_cost(tallied.accuracy, alpha, tallied.size - 1)

@@ -11,7 +11,8 @@ from gpuevo.bitmaps.table import Table, require_table
 from gpuevo.bitmaps.tally import Fitness, Tally, highest_plausible, majority, users_fitness
 from gpuevo.engine import settings
 from gpuevo.engine.draws import split, uniform
-from gpuevo.engine.result import Metrics, require_like, require_one_run
+from gpuevo.engine.evolve import on_mesh
+from gpuevo.engine.result import Metrics, require_like, require_run_of
 from gpuevo.engine.selection import crowding_bar, either, heat, linear_ranking, take
 from gpuevo.tables.schema import Schema
 from gpuevo.trees import operators
@@ -28,6 +29,7 @@ class State(NamedTuple):
     genomes: Genome
     fitness: jax.Array
     age: jax.Array
+    signature: jax.Array
 
 
 @settings.settings
@@ -78,7 +80,7 @@ class GDT:
         tests = jnp.tile(single_leaf(self.max_depth), (self.population, 1))
         counts = jnp.zeros((*tests.shape, data.classes), jnp.int32).at[:, 0].set(data.class_rows)
         genomes = Genome(tests, counts)
-        return State(genomes, self._judge(data, genomes), jnp.int32(0))
+        return State(genomes, self._judge(data, genomes), jnp.int32(0), data.signature)
 
     def step(self, key: jax.Array, state: State, data: Table) -> tuple[State, Metrics]:
         """Run one generation."""
@@ -98,16 +100,16 @@ class GDT:
         if data.huge and self.fitness is None:
             tests = either(self._at_best(data.estimate(), tests) >= bar, tests, parents.tests)
         children, child_fitness = self._pruned(data, recount(data, tests, parents))
-        return self._finish(*either(child_fitness >= bar, (children, child_fitness), (parents, fitness)), state.age)
+        return self._finish(*either(child_fitness >= bar, (children, child_fitness), (parents, fitness)), state)
 
     def recount(self, state: State, data: Table) -> State:
         """Return `state` with its counts taken afresh from `data`."""
         require_table(data)
         expected = (self.population, 2 ** (self.max_depth + 1) - 1)
-        if state.genomes.tests.shape != expected:
-            raise ValueError("the run to resume has another population or max_depth; sizes cannot change")
+        if not isinstance(state, State) or state.genomes.tests.shape != expected:
+            raise ValueError("the run to resume has another algorithm, population or max_depth")
         genomes = self._admissible(recount(data, state.genomes.tests))
-        return State(genomes, self._judge(data, genomes), state.age)
+        return State(genomes, self._judge(data, genomes), state.age, state.signature)
 
     def score(self, state: State, data: Table) -> jax.Array:
         """Return the fittest tree's accuracy on `data`, by class weight. Its leaves keep their classes."""
@@ -116,13 +118,14 @@ class GDT:
     def tally(self, state: State, data: Table) -> Tally:
         """Return what `score` is taken from: the fittest tree's confusion matrix on `data`, and its size."""
         require_table(data)
-        require_one_run(state.fitness, 1)
-        return _tally_best(state, data)
+        require_run_of(state, data)
+        with on_mesh(data.mesh):
+            return _tally_best(state, data)
 
     def decode(self, state: State, schema: Schema) -> Tree:
         """Return the fittest tree."""
-        require_one_run(state.fitness, 1)
-        genomes, fitness, _ = jax.device_get(state)
+        require_run_of(state, schema)
+        genomes, fitness, *_ = jax.device_get(state)
         best = fitness.argmax()
         return decode_tree(genomes.tests[best], genomes.counts[best], schema)
 
@@ -162,8 +165,10 @@ class GDT:
 
         return jax.vmap(child)(split(key, self.population), *parents)
 
-    def _finish(self, genomes: Genome, fitness: jax.Array, age: jax.Array) -> tuple[State, Metrics]:
-        return State(genomes, fitness, age + 1), Metrics(fitness.max(), fitness.mean(), fitness.max())
+    def _finish(self, genomes: Genome, fitness: jax.Array, before: State) -> tuple[State, Metrics]:
+        return State(genomes, fitness, before.age + 1, before.signature), Metrics(
+            fitness.max(), fitness.mean(), fitness.max()
+        )
 
 
 @jax.jit

@@ -26,6 +26,7 @@ MOVES = {
 HIGH_REGROWTH = 0.3  # how often regrowing may replace more than one test
 
 
+@jax.jit
 def crossover(key: jax.Array, genome: Genome, other: Genome, table: Table) -> Genome:
     """Replace a subtree by one of `other`'s: as often as not, by the one in the same place."""
     draw = uniforms(key, 3)
@@ -37,6 +38,7 @@ def crossover(key: jax.Array, genome: Genome, other: Genome, table: Table) -> Ge
     return genome._replace(tests=graft(genome.tests, node, other.tests, source))
 
 
+@jax.jit
 def mutation(key: jax.Array, genome: Genome, table: Table, *, survey: jax.Array) -> Genome:
     """Make one of the `MOVES`. `survey` is a uniform number that the population shares; see `best_test`."""
     draw = uniforms(key, 8)

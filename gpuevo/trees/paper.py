@@ -27,7 +27,7 @@ class PaperGDT(GDT):
         require_table(data)
         keys = jax.random.split(key, self.population)
         tests = jax.vmap(lambda key: paper_operators.grow(key, data, self.max_depth))(keys)
-        return State(*self._pruned(data, recount(data, tests)), jnp.int32(0))
+        return State(*self._pruned(data, recount(data, tests)), jnp.int32(0), data.signature)
 
     def step(self, key: jax.Array, state: State, data: Table) -> tuple[State, Metrics]:
         """Run one generation, in the order of Listing 1: select, mutate, count, cross, count."""
@@ -47,7 +47,7 @@ class PaperGDT(GDT):
         children = self._admissible(recount(data, either(crosses, crossed, mutants.tests), mutants))
 
         genomes = keep_elite(state.genomes, fitness, children)
-        return self._finish(genomes, self._judge(data, genomes), state.age)
+        return self._finish(genomes, self._judge(data, genomes), state)
 
     def _cross(
         self, key: jax.Array, data: Table, genomes: Genome, partners: jax.Array, uniforms: jax.Array

@@ -18,6 +18,7 @@ CROSSOVERS = ("subtrees", "subtrees by dipole", "tests", "tests by dipole", "bra
 INNER_MUTATIONS = ("shift", "dipole", "prune")
 
 
+@jax.jit(static_argnums=2)
 def grow(key: jax.Array, table: Table, depth: int) -> jax.Array:
     """Return the tests of a tree grown top-down on a subsample, each parting a mixed dipole of its node.
 
@@ -77,8 +78,9 @@ def ranked_node(uniform: jax.Array, eligible: jax.Array, merit: jax.Array) -> ja
     return jnp.where(merit[first] >= merit[second], first, second)
 
 
+@jax.jit
 def mutation(key: jax.Array, genome: Genome, table: Table) -> Genome:
-    """Expand an impure leaf, or shift, replace or prune an inner node, with equal chances for the two types.
+    """Expand a leaf, or shift, replace or prune an inner node, with equal chances for the two; never a pure one.
 
     Leaves are ranked by error per row. Inner nodes are ranked by that or by level, with equal chances, which
     makes a node's chance linear in the sum of its two ranks.
@@ -87,15 +89,13 @@ def mutation(key: jax.Array, genome: Genome, table: Table) -> Genome:
     tests = genome.tests
     impure = errors(table, genome.counts) > 0
     leaves = (tests == LEAF) & impure & (level(slots(tests)) < max_depth(tests))
-    inner = tests >= 0
+    inner = (tests >= 0) & impure
     at_leaf = leaves.any() & ((next(draw) < 0.5) | ~inner[0])
     by_level = ~at_leaf & (next(draw) < 0.5)
     merit = jnp.where(by_level, level(slots(tests)), error_rates(table, genome))
     node = ranked_node(next(draw), jnp.where(at_leaf, leaves, inner), merit)
 
     variant = jnp.where(at_leaf, INNER_MUTATIONS.index("dipole"), below(next(draw), len(INNER_MUTATIONS)))
-    # A split of rows that are all of one class has no mixed dipole, and can only be pruned.
-    variant = jnp.where(impure[node], variant, INNER_MUTATIONS.index("prune"))
     dipole = mixed_dipole(next(draw), table, cover(table.sample, path(tests, node)))
     uniform = next(draw)
     test = jnp.where(
@@ -118,6 +118,7 @@ def parting_node(table: Table, tests: jax.Array, dipole: jax.Array) -> jax.Array
     return node
 
 
+@jax.jit
 def crossover(key: jax.Array, pair: Genome, table: Table, variant: jax.Array) -> Genome:
     """Return the two children of a `pair` of trees, `(2, slots)`, by one of the `CROSSOVERS`.
 

@@ -102,3 +102,23 @@ def test_the_demo_runs_without_warnings():
     assert done.returncode == 0, done.stderr
     assert "warning" not in done.stderr.lower()
     assert json.loads(done.stdout)["test"]["accuracy"] > 0.88
+
+
+def test_itemsets_in_each_format(gpuevo_command, tmp_path):
+    (tmp_path / "data.txt").write_text("@ITEM=1==tea\n@ITEM=2=milk\n1 2:7:4.5 2.5\n1:4:4\n")
+
+    def mine(*options):
+        status, out, err = gpuevo_command("itemsets", tmp_path / "data.txt", "--min-utility", 7, *options)
+        assert status == 0
+        assert "2 itemsets. Complete" in out + err
+        return out
+
+    assert mine().splitlines()[-2:] == ["    8.5        2  =tea", "    7.0        1  =tea, milk"]
+    assert mine("--format", "spmf") == "1 #UTIL: 8.5\n1 2 #UTIL: 7.0\n"
+    assert mine("--format", "csv") == "itemset,utility,support\n'=tea,8.5,2\n'=tea; milk,7.0,1\n"
+    report = json.loads(mine("--json"))
+    assert report["complete"]
+    assert report["itemsets"][1] == {"itemset": ["=tea", "milk"], "utility": 7, "support": 1}
+    for options in ([], ["--top-k", 0], ["--top-k", 1, "--order", "order"]):
+        status, out, err = gpuevo_command("itemsets", tmp_path / "data.txt", *options)
+        assert (status, out, len(err.splitlines())) == (2, "", 1)

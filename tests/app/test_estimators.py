@@ -116,3 +116,8 @@ def test_agreement_beyond_chance():
     assert tuning.agrees_beyond_chance(np.array([[430.0, 60], [130, 80]]))
     assert not tuning.agrees_beyond_chance(np.array([[490.0, 0], [210, 0]]))
     assert not tuning.agrees_beyond_chance(np.array([[185.0, 165], [165, 185]]))
+
+
+def test_a_table_too_small_for_folds_is_fitted(make):
+    X, y = [[0], [1], [2]], ["a", "b", "c"]
+    assert make().fit(X, y).predict(X).tolist() == y

@@ -39,7 +39,7 @@ def test_every_bitmap_holds_the_rows_that_meet_its_condition(prepared):
         np.testing.assert_array_equal(row[origin >= 0], passing(schema, test)[origin[origin >= 0]])
 
 
-@given(st.lists(st.integers(0, 3000), min_size=2, max_size=12), st.integers(1, 8))
+@given(st.lists(st.integers(0, 3000), min_size=2, max_size=12).filter(sum), st.integers(1, 8))
 def test_each_row_stands_once_in_a_block_of_its_class(sizes, devices):
     labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
     origin, block_class = share_out(arrange(labels, len(sizes), shuffle=True), devices)

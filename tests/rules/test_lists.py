@@ -101,7 +101,16 @@ def test_splice_is_a_lists_pop_then_insert(removed, place):
 
 @pytest.mark.parametrize(
     ("low", "high", "expected"),
-    [(30, 31, 30), (0.123, 0.31, 0.2), (-2.5, 8, 0), (5013, 5178, 5100), (1.0, np.nextafter(1, 2), 1), (3, np.inf, 3)],
+    [
+        (30, 31, 30),
+        (0.123, 0.31, 0.2),
+        (-2.5, 8, 3),
+        (5013, 5178, 5100),
+        (1.0, np.nextafter(1, 2), 1),
+        (3.14159, np.inf, 4),
+        (0.3, 0.4, 0.35),
+        (0, 9, 4),
+    ],
 )
 def test_fewest_digits(low, high, expected):
     assert fewest_digits(float(low), float(high)) == expected

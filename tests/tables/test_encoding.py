@@ -130,3 +130,28 @@ def test_new_rows_must_suit_the_schema():
         describe(X.assign(real="many"), y, schema=schema)
     with pytest.raises(ValueError, match="classes that training did not have: 'other'"):
         describe(X, y.replace("class 0", "other"), schema=schema)
+
+
+def test_a_frames_numbers_are_labels_not_positions():
+    X = pd.DataFrame({1: [5, 6, 5], 2: [0.5, 0.1, 0.2]})
+    schema = describe(X, [0, 1, 0], categorical=[1])
+    assert [type(column) for column in schema.columns] == [CategoricalColumn, NumericColumn]
+    assert schema.values(X[[2, 1]], [1])[0][1].tolist() == [0.5, 0.1, 0.2]
+
+
+def test_a_category_is_known_by_its_text_too():
+    schema = describe(pd.DataFrame({"zone": ["1", "1", "2"]}), [0, 0, 1])
+    assert schema.values(pd.DataFrame({"zone": [2, 1]}), [0])[0][0].tolist() == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        ([*map(str, range(39)), "-"], "not numbers, because it holds '-'"),
+        ([f"2020-01-{day}" for day in range(40)], "an id or a date"),
+        (2**60 + np.arange(40), "beyond 2"),
+    ],
+)
+def test_a_column_that_is_likely_misread_is_warned_of(column, message):
+    with pytest.warns(UserWarning, match=message):
+        describe(pd.DataFrame({"a": column}), np.arange(40) % 2)

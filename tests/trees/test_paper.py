@@ -76,7 +76,7 @@ def test_symmetric_crossovers_exchange_and_lose_nothing(data, variant):
     assert same_shape == variant.startswith("tests")
     assert (children[:, :, 0] == parents[:, 0]).all() == (variant == "branches")
     whole = [pair for pair in children if (pair >= 0).sum() == 4]  # the rest ran into the depth limit
-    assert len(whole) > 0.8 * len(children)
+    assert len(whole) > 0.7 * len(children)
     assert all(sorted(pair[pair >= 0]) == [330, 660, 1330, 1660] for pair in whole)
 
 

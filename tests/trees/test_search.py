@@ -51,6 +51,27 @@ def test_resuming_on_other_rows_and_another_alpha_judges_afresh(algorithm):
     assert dearer.decode(second.state, schema).n_leaves == 1
 
 
+def test_a_state_is_refused_with_another_schema_and_in_the_wrong_place():
+    data, schema = trees.prepare(*mixed_table())
+    other, other_schema = trees.prepare(*mixed_table(1))
+    result = gpuevo.evolve(KEY, OURS, data, STEPS)
+    slips = {
+        "schema=": [
+            lambda: OURS.score(result.state, other),
+            lambda: OURS.decode(result.state, other_schema),
+            lambda: gpuevo.evolve(KEY, OURS, other, STEPS, resume=result),
+        ],
+        "result.state": [lambda: OURS.decode(result, schema)],
+        "what evolve or run returned": [lambda: gpuevo.evolve(KEY, OURS, data, STEPS, resume=result.state)],
+        "jax.vmap": [lambda: gpuevo.evolve(KEY, trees.GDT(alpha=np.array([0.1, 0.2])), data, STEPS)],
+    }
+    for message, calls in slips.items():
+        for call in calls:
+            with pytest.raises(ValueError, match=message):
+                call()
+    assert np.isnan(OURS.score(result.state, jax.jit(gpuevo.subset)(data, np.ones(100, bool))))
+
+
 def test_it_finds_the_tree_that_brute_force_finds():
     rng = np.random.default_rng(3)
     X, y = rng.integers(6, size=(120, 3)), rng.integers(3, size=120)

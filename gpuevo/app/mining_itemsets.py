@@ -1,0 +1,266 @@
+"""`mine_itemsets`: exact search, evolution, or one and then the other."""
+
+import dataclasses
+import math
+import time
+from typing import Any
+
+import jax
+import numpy as np
+
+from gpuevo.app.search import Search, searching
+from gpuevo.bitmaps.devices import MemoryBudget, budget_bytes
+from gpuevo.bitmaps.layout import power_of_two
+from gpuevo.engine.evolve import start
+from gpuevo.engine.progress import progress_bar
+from gpuevo.engine.result import Result
+from gpuevo.engine.settings import UNLIMITED, check_whole
+from gpuevo.itemsets import PHUIGA, Itemsets, exact
+from gpuevo.itemsets.baskets import build_baskets, wide
+from gpuevo.itemsets.closure import Closure
+from gpuevo.itemsets.collecting import Collector, Wanted
+from gpuevo.itemsets.genome import members_on_host, packed_on_host
+from gpuevo.itemsets.model import Finds, joined
+from gpuevo.itemsets.phuiga import measured_itemsets, queue
+from gpuevo.itemsets.projections import root
+from gpuevo.itemsets.transactions import Transactions, as_transactions, least_units, sums
+
+AUTO_SECONDS = 300
+MOST_ITEMSETS = 3_000_000
+PATIENCE = 50
+ROUND_GENERATIONS = 20  # between looks at whether the table is full, or the threshold can rise
+SECONDS_FOR_BEST = 3  # spent on finding the best utility when nothing reaches the threshold
+STOPS = {
+    "interrupt": "the search was interrupted",
+    "time_limit": "the time limit was reached",
+    "patience": "evolution stopped finding more, which is no proof",
+    "generations": "evolution ran its generations, which is no proof",
+    "limit": "more than {limit:,} itemsets qualify, and only the best are kept",
+}
+
+
+def mine_itemsets(
+    transactions: Any,
+    *,
+    min_utility: float | None = None,
+    min_share: float | None = None,
+    top_k: int | None = None,
+    method: str = "auto",
+    min_length: int = 1,
+    max_length: int | None = None,
+    min_support: int = 1,
+    closed: bool = False,
+    max_itemsets: int = MOST_ITEMSETS,
+    time_limit: float | None = None,
+    generations: int | None = None,
+    patience: int | None = None,
+    memory_budget: MemoryBudget = None,
+    progress: bool = False,
+    seed: int = 0,
+) -> Itemsets:
+    """Return the high-utility itemsets, with exact utilities. Ctrl-C gives what has been found so far.
+
+    Args:
+        transactions: What `read_transactions` returned, or a list of dicts from item to utility.
+        min_utility: The least that an itemset must be worth. Give this, `min_share` or `top_k`.
+        min_share: The same, as a share of the total utility.
+        top_k: Find this many of the best, among those worth more than nothing.
+        method: `"exact"` proves its answer complete. `"evolve"` cannot, but does not explode. `"auto"` tries
+            exact search for half of the time limit, then evolves from what it has.
+        min_length: The fewest items in an itemset.
+        max_length: The most.
+        min_support: The fewest transactions that must hold it.
+        closed: Keep only itemsets that no item can be added to without losing a transaction.
+        max_itemsets: If more qualify, keep only this many of the best, and call the answer incomplete.
+        time_limit: The most seconds to search; by default 300 for `"auto"`, and no limit otherwise.
+        generations: Evolve for this many, with no default time limit or patience.
+        patience: Stop evolving after this many generations without a find, once every find is explored.
+        memory_budget: The most device memory to take, in bytes or as text like `"2GB"`.
+        progress: Show progress on standard error.
+        seed: The seed of evolution.
+    """
+    transactions = as_transactions(transactions)
+    if [min_utility, min_share, top_k].count(None) != 2:
+        raise ValueError("give exactly one of min_utility, min_share and top_k")
+    if method not in ("auto", "exact", "evolve"):
+        raise ValueError(f"method must be 'auto', 'exact' or 'evolve', not {method!r}")
+    wanted = Wanted(
+        check_whole("min_length", min_length, 1),
+        UNLIMITED if max_length is None else check_whole("max_length", max_length, min_length),
+        check_whole("min_support", min_support, 1),
+        Closure(transactions) if closed else None,
+    )
+    limit = check_whole("max_itemsets", max_itemsets, 1)
+    most = limit if top_k is None else check_whole("top_k", top_k, 1, limit)
+    least = least_units(transactions, min_utility, min_share) if top_k is None else 1
+    key = jax.random.key(check_whole("seed", seed, 0, 2**32 - 1))
+    generations = None if generations is None else check_whole("generations", generations, 1)
+    patience = check_whole("patience", patience, 1) if patience is not None else None if generations else PATIENCE
+    if time_limit is None and method == "auto" and generations is None:
+        time_limit = AUTO_SECONDS
+
+    with searching(time_limit, progress) as search:
+        miner = _Miner(transactions, wanted, budget_bytes(memory_budget), search, least, most, top_k is not None)
+        reason = "time_limit"
+        if method != "evolve":
+            allowed = (
+                search.time_limit if method == "exact" else (AUTO_SECONDS if time_limit is None else time_limit) / 2
+            )
+            reason = miner.search_exactly(allowed)
+        if method != "exact" and reason == "time_limit":
+            reason = miner.evolve(key, generations, patience)
+        best = 0 if len(miner.finds.units) else miner.best_utility(SECONDS_FOR_BEST if reason == "proved" else 0)
+
+    finds = miner.finds if len(miner.finds.units) <= most else miner.finds.ranked().take(np.arange(most))
+    note = "exact search proved that none is missing" if reason == "proved" else STOPS[reason].format(limit=limit)
+    return Itemsets.of(finds, transactions, reason == "proved", note, best, miner.timeline)
+
+
+@dataclasses.dataclass
+class _Miner:
+    """One call's searches, and the finds that they pass on to each other."""
+
+    transactions: Transactions
+    wanted: Wanted
+    budget: int
+    search: Search
+    least: int
+    most: int
+    only_best: bool  # whether `most` is what was asked for, and not a limit
+    finds: Finds = dataclasses.field(default_factory=lambda: joined([]))
+    timeline: list[tuple[float, int]] = dataclasses.field(default_factory=lambda: [(0.0, 0)])
+    best_seen: int = 0
+    began: float = dataclasses.field(default_factory=time.perf_counter)
+
+    def search_exactly(self, seconds: float) -> str:
+        """Search for at most `seconds`, and return "proved", or why that failed."""
+        deadline = time.perf_counter() + seconds
+        with progress_bar("searching", None, self.search.progress, "itemsets") as advance:
+            reason = "limit" if self.only_best else self._exact_pass(self.least, math.inf, deadline, advance)
+            if reason == "limit":
+                reason = self._best_first(deadline, advance)
+                reason = reason if self.only_best or reason == "interrupt" else "limit"
+        self.search.seconds += time.perf_counter() - self.began
+        return reason
+
+    def _best_first(self, deadline: float, advance: Any) -> str:
+        """Find the `most` best by halving the threshold until enough qualify: a high one is cheap to try."""
+        floor, earlier = self._floor(), self.finds
+        gains = sums(self.transactions.rows, np.maximum(self.transactions.units, 0), len(self.transactions))
+        least = int(sums(self.transactions.items, gains[self.transactions.rows], len(self.transactions.names)).max())
+        while True:
+            least = max(least // 2, floor)
+            reason = self._exact_pass(least, self.most, deadline, advance)
+            if reason != "proved":
+                self.finds = _distinct(joined([earlier, self.finds]), len(self.transactions.names))
+            if reason != "proved" or len(self.finds.units) >= self.most or least == floor:
+                return reason
+            earlier = earlier if len(earlier.units) > self.most else self.finds
+
+    def _floor(self) -> int:
+        """Return a utility that the `most` best are known to reach, or else the threshold."""
+        units = self.finds.units
+        if len(units) < self.most and self.wanted == Wanted():
+            units = sums(self.transactions.items, self.transactions.units, len(self.transactions.names))
+        return max(self.least, int(np.partition(units, -self.most)[-self.most]) if len(units) >= self.most else 1)
+
+    def _exact_pass(self, least: int, most: float, deadline: float, advance: Any) -> str:
+        found, reason = Collector(least, self.wanted, most), "proved"
+        for _ in exact.search(*root(self.transactions, least, self.wanted.min_support), found, self.budget):
+            advance(0, found.count)
+            if self.search.interrupted.is_set():
+                reason = "interrupt"
+            elif most == math.inf and found.count > self.most:
+                reason = "limit"
+            elif time.perf_counter() > deadline:
+                reason = "time_limit"
+            if reason != "proved":
+                break
+        self.finds = found.finds()
+        for moment, count in found.timeline:
+            self._mark(moment, count)
+        return reason
+
+    def _mark(self, moment: float, count: int) -> None:
+        self.timeline.append((moment - self.began, min(max(count, self.timeline[-1][1]), self.most)))
+
+    def best_utility(self, seconds: float) -> int:
+        """Return the highest utility that a short search finds, for when nothing reaches the threshold."""
+        quiet = dataclasses.replace(self.search, progress=False)
+        other = _Miner(self.transactions, self.wanted, self.budget, quiet, 1, 1, True)
+        if seconds:
+            other.search_exactly(seconds)
+        return max(int(other.finds.units.max(initial=0)), self.best_seen, other._floor() * (other._floor() > 1))
+
+    def evolve(self, key: jax.Array, generations: int | None, patience: int | None) -> str:
+        """Evolve from the finds so far, and return why that ended.
+
+        When the table fills or the threshold can rise, the finds are taken out, and the search goes on from them
+        in a new table.
+        """
+        least = self._floor()
+        whole, originals = root(self.transactions, least, self.wanted.min_support)
+        data = build_baskets(whole, len(originals), least, self.budget)
+        numbers = np.zeros(len(self.transactions.names), np.int32)
+        numbers[originals] = np.arange(len(originals))
+        self.finds = self.finds.take(np.flatnonzero(self.finds.units >= least))
+        known = packed_on_host(self.finds.lengths, numbers[self.finds.items], data.width)
+        # Finds that do not count stay among the known all the same, as they may lead to some that do.
+        units, support = self.finds.units, self.finds.support
+
+        algorithm = PHUIGA(population=128 if jax.default_backend() == "cpu" else 512)
+        largest = power_of_two(self.budget // 8 // (4 * known.shape[1] + 28) + 1) // 2
+        left, waited, generation, reason = generations or math.inf, 0, jax.device_put(np.int32(0)), None
+        with self.search.stage("evolving", generations):
+            while reason is None:
+                state = start(key, algorithm, data, None)[0]
+                if 4 * len(known) > state.table.capacity and state.table.capacity < largest:
+                    algorithm = dataclasses.replace(algorithm, capacity=2 * state.table.capacity)
+                    continue
+                seeds = known[np.argsort(-units, kind="stable")[: state.table.capacity // 4]]
+                padded = np.pad(seeds, ((0, power_of_two(len(seeds), 1024) - len(seeds)), (0, 0)))
+                result = Result(queue(state, padded), None, generation)
+
+                while reason is None and not result.state.full and result.state.found <= 2 * self.most + len(seeds):
+                    before = max(int(result.state.found), len(seeds))
+                    result = self.search.run(key, algorithm, data, int(min(ROUND_GENERATIONS, left)), resume=result)
+                    progress = np.asarray(result.history.progress)
+                    left -= len(progress)
+                    waited = (
+                        len(progress) - 1 - int(progress.argmax()) if progress[-1] > before else waited + len(progress)
+                    )
+                    self._mark(time.perf_counter(), int(progress[-1]) + len(known) - len(seeds))
+                    if self.search.reason != "generations" or left == 0:
+                        reason = self.search.reason
+                    elif self.search.spent(1):
+                        reason = "time_limit"
+                    elif patience and waited >= patience and result.state.head >= result.state.promising:
+                        reason = "patience"
+
+                generation, (words, worth, held) = result.generation, measured_itemsets(result.state)
+                self.best_seen, new = max(self.best_seen, int(worth.max(initial=0))), worth >= least
+                known, firsts = _distinct_rows(np.concatenate([known, words[new]]))
+                units, support = (np.concatenate(both)[firsts] for both in ((units, worth[new]), (support, held[new])))
+                lengths, items = members_on_host(known)
+                finds = Finds(lengths, originals[items].astype(np.int32), units, support)
+                counts = self.wanted.among(finds)
+                self.finds = finds.take(counts)
+                if not self.only_best and len(counts) > self.most:
+                    return "limit"
+                least = max(least, self._floor())
+                known, units, support = (array[units >= least] for array in (known, units, support))
+                data = dataclasses.replace(data, least=wide(least))
+        return reason
+
+
+def _distinct_rows(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the different rows of `words`, and where each first stands."""
+    firsts = np.unique(np.ascontiguousarray(words).view(f"V{4 * words.shape[1]}").ravel(), return_index=True)[1]
+    return words[firsts], firsts
+
+
+def _distinct(finds: Finds, items: int) -> Finds:
+    """Return `finds` without repeats."""
+    present = np.bincount(finds.items, minlength=items) > 0
+    words = packed_on_host(finds.lengths, (np.cumsum(present) - 1)[finds.items], max(int(present.sum()), 1))
+    return finds.take(_distinct_rows(words)[1])

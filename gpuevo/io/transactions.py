@@ -1,0 +1,123 @@
+"""Reading transactions: SPMF's utility format, or order lines."""
+
+import os
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuevo.io.table import read_bytes, read_columns
+from gpuevo.itemsets.transactions import Transactions, check_total, from_entries, sums, whole_units
+from gpuevo.tables.frames import factorize, listed, sorted_places
+
+NUMBER = rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?"
+SPMF_SHAPE = "a line is 'ITEMS:TOTAL:UTILITIES', like '3 5:14:4 10'; for order lines, name the order and item columns"
+
+
+def read_transactions(
+    source: str | os.PathLike[str] | pd.DataFrame,
+    *,
+    order: str | None = None,
+    item: str | None = None,
+    quantity: str | None = None,
+    price: str | None = None,
+) -> Transactions:
+    """Return the transactions in an SPMF utility file, or in a table of order lines. Files may be compressed.
+
+    A line's utility is its quantity times its price. Lines for one item in one order are summed, so a return,
+    with a negative quantity, offsets a purchase in the same order. An item whose quantities cancel is not in
+    the order; one with more returned than bought stays, with a negative utility.
+
+    Args:
+        source: A path, or a DataFrame of order lines.
+        order: The column that says which order a line belongs to. Without it the file is read as SPMF's.
+        item: The column of item names.
+        quantity: The column of quantities; by default each is 1.
+        price: The column of unit prices or profits; by default each is 1.
+    """
+    if not isinstance(source, pd.DataFrame) and (order, item, quantity, price) == (None,) * 4:
+        return _read_spmf(source)
+    if order is None or item is None:
+        raise ValueError("order lines need both an order and an item column")
+    frame = source if isinstance(source, pd.DataFrame) else read_columns(source, text=[order, item])
+    for name in (order, item, quantity, price):
+        if name is not None and list(frame.columns).count(name) != 1:
+            raise ValueError(f"there is no single column {name!r}; the columns are {listed(list(frame.columns))}")
+
+    def refuse(name: str, bad: Any, problem: str) -> None:
+        if (places := np.flatnonzero(bad)).size:
+            where = f"row {places[0]}" if frame is source else f"{source}, line {places[0] + 2}"
+            raise ValueError(f"{where}: {name!r} {problem} ({places.size} such lines in all)")
+
+    def amounts(name: str | None) -> tuple[np.ndarray, int]:
+        if name is None:
+            return np.ones(len(frame), np.int64), 0
+        values = pd.to_numeric(frame[name], errors="coerce")
+        refuse(name, values.isna() | values.isin([np.inf, -np.inf]), "is empty or not a number")
+        return whole_units(values.to_numpy(getattr(values.dtype, "numpy_dtype", None)), f"a value of {name!r}")
+
+    orders, items = factorize(frame[order], order), factorize(frame[item], item)
+    refuse(order, orders.places < 0, "is empty")
+    refuse(item, items.places < 0, "is empty")
+    (counts, count_decimals), (prices, price_decimals) = amounts(quantity), amounts(price)
+    check_total(np.abs(counts.astype(np.float64) * prices).sum())
+    by_name = sorted_places(items.values)
+    numbers = np.argsort(by_name)[items.places]
+    lines = np.unique(orders.places * len(by_name) + numbers, return_inverse=True)[1]
+    kept = sums(lines, counts, len(lines))[lines] != 0
+    names = [items.values[place] for place in by_name]
+    units = (counts * prices)[kept]
+    return from_entries(
+        orders.places[kept], numbers[kept], units, len(orders.values), names, count_decimals + price_decimals
+    )
+
+
+def _read_spmf(path: Any) -> Transactions:
+    names: dict[int, str] = {}
+    numbers, counts, item_fields, utility_fields = [], [], [], []
+
+    def refuse(number: int, problem: str) -> None:
+        raise ValueError(f"{path}, line {number}: {problem}")
+
+    for number, line in enumerate(read_bytes(path).removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
+        if (line := line.strip()).startswith(b"@ITEM"):
+            if not (parts := re.fullmatch(rb"@ITEM=(\d{1,100})=(.*)", line)):
+                refuse(number, "an item is named like '@ITEM=3=tea'")
+            else:
+                names[int(parts[1])] = parts[2].decode(errors="backslashreplace")
+        elif line and not line.startswith((b"#", b"%", b"@")):
+            fields = line.split(b":")
+            if len(fields) != 3 or not re.fullmatch(NUMBER, fields[1].strip()):
+                refuse(number, SPMF_SHAPE)
+            if (count := len(fields[0].split())) != (given := len(fields[2].split())):
+                refuse(number, f"it has {count} items but {given} utilities")
+            numbers.append(number)
+            counts.append(count)
+            item_fields.append(fields[0])
+            utility_fields.append(fields[2])
+
+    def parse(fields: list[bytes], form: bytes, what: str, slowly: Any) -> np.ndarray:
+        text = b" ".join(fields)
+        if not text.translate(None, b"0123456789 \t") and not re.search(rb"\d{19}", text):
+            return np.fromstring(text, np.int64, sep=" ") if text.strip() else np.empty(0, np.int64)
+        pattern = re.compile(form)
+        for number, field in zip(numbers, fields, strict=True):
+            if (bad := next((word for word in field.split() if not pattern.fullmatch(word)), None)) is not None:
+                refuse(number, f"{bad[:40].decode(errors='replace')!r} is not {what}")
+        return np.array([slowly(word) for word in text.split()])
+
+    ids = parse(item_fields, rb"\d{1,100}", "an item's number", lambda word: np.array(int(word), object))
+    values = parse(
+        utility_fields,
+        NUMBER,
+        "a utility",
+        lambda word: int(word) if word[1:].isdigit() and len(word) < 20 and word[:1] != b"." else float(word),
+    )
+    items, distinct = pd.factorize(ids, sort=True)
+    ids_found = [int(each) for each in distinct]
+    units, decimals = whole_units(values, f"a utility in {path}")
+    rows = np.repeat(np.arange(len(counts)), counts)
+    return from_entries(
+        rows, items, units, len(counts), [names.get(each, each) for each in ids_found], decimals, ids_found
+    )

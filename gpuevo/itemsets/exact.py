@@ -1,0 +1,73 @@
+"""Exact search: every itemset is either measured or ruled out by a bound.
+
+Dense projections go to the device. The rest are split by their next item on the host, many at a time, until
+they are dense or done; that keeps sparse data sparse.
+"""
+
+import functools
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from gpuevo.itemsets import dense_search
+from gpuevo.itemsets.collecting import Collector
+from gpuevo.itemsets.model import Finds
+from gpuevo.itemsets.projections import (
+    Extensions,
+    Projections,
+    children,
+    extensions,
+    merged,
+    pruned,
+    renumbered,
+    subtree_bounds,
+)
+from gpuevo.itemsets.transactions import sums
+
+BATCH_ENTRIES = 2**17  # small enough to stay in the processor's cache
+
+
+def search(
+    whole: Projections, originals: np.ndarray, found: Collector, budget: int, device: bool | None = None
+) -> Iterator[None]:
+    """Give `found` every itemset of a `projections.root`, yielding whenever the search could be given up.
+
+    By default the `device` is used unless it is a CPU, where merged projections beat matmuls.
+    """
+    device = jax.default_backend() != "cpu" if device is None else device
+    stack = [iter([whole])]
+    while stack:
+        if (batch := next(stack[-1], None)) is None:
+            stack.pop()
+            continue
+        if batch is not whole:
+            batch = merged(pruned(batch, found.least, found.wanted.min_support))
+        if device:
+            for node in np.flatnonzero(np.bincount(batch.node[batch.row]) >= dense_search.FEWEST_ENTRIES):
+                own = batch.node[batch.row] == node
+                items = np.flatnonzero(np.bincount(batch.item[own]))
+                if len(items) < dense_search.MOST_ITEMS and dense_search.suits(
+                    single := batch.only(own), len(items), budget
+                ):
+                    single = single if len(items) == len(originals) else renumbered(single, items, len(originals))
+                    problem = dense_search.build_problem(single, len(items))
+                    yield from dense_search.search(
+                        problem, originals[batch.prefixes[node]], originals[items], found, budget
+                    )
+                    batch = batch.only(~own)
+        if len(batch.item):
+            added = extensions(batch)
+            units = sums(added.of_entry, batch.base[batch.row] + batch.units, len(added.node))
+            kept = np.flatnonzero(units >= found.least)
+            finds = _finds(batch, added, kept, units, originals)
+            found.add(finds.units, functools.partial(Finds, *finds))
+            if batch.prefixes.shape[1] + 1 < found.wanted.max_length:
+                stack.append(children(batch, added, subtree_bounds(batch, added) >= found.least, BATCH_ENTRIES))
+        yield
+
+
+def _finds(batch: Projections, added: Extensions, kept: np.ndarray, units: np.ndarray, originals: np.ndarray) -> Finds:
+    itemsets = originals[np.column_stack([batch.prefixes[added.node[kept]], added.item[kept]])].astype(np.int32)
+    support = sums(added.of_entry, batch.weight[batch.row], len(units))[kept] if len(kept) else kept
+    return Finds(np.full(len(kept), itemsets.shape[1], np.int32), itemsets.ravel(), units[kept], support)

@@ -1,0 +1,73 @@
+import lzma
+
+import pandas as pd
+import pytest
+from samples import as_dict
+
+import gpuevo
+
+LINES = {"order": "order", "item": "item", "quantity": "quantity", "price": "price"}
+
+
+def everything(transactions):
+    return as_dict(gpuevo.mine_itemsets(transactions, top_k=100, method="exact"))
+
+
+def test_spmf_with_comments_names_item_zero_and_huge_ids(tmp_path):
+    huge = 10**25
+    text = "\ufeff@CONVERTED_FROM_TEXT\r\n@ITEM=0=green = tea\r\n# a comment\r\n\r\n"
+    text += f"{huge} 0:9:5 4\r\n0  7 0:3:1 -2 {2**53 + 1}\r\n"
+    (tmp_path / "data.xz").write_bytes(lzma.compress(text.encode()))
+    assert everything(gpuevo.read_transactions(tmp_path / "data.xz")) == {
+        ("green = tea",): (2**53 + 6, 2),
+        ("green = tea", 7): (2**53, 1),
+        ("green = tea", huge): (9, 1),
+        (huge,): (5, 1),
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("1 2:5", "ITEMS:TOTAL:UTILITIES"),
+        ("1 2:five:2 3", "ITEMS:TOTAL:UTILITIES"),
+        ("1 2:5:5", "2 items but 1 utilities"),
+        ("1 x:5:2 3", "'x' is not an item's number"),
+        ("1 -2:5:2 3", "'-2' is not an item's number"),
+        ("1 2:5:2 nan", "'nan' is not a utility"),
+        ("1 2:5:2 3-4", "'3-4' is not a utility"),
+        ("@ITEM=tea", "@ITEM=3=tea"),
+    ],
+)
+def test_a_malformed_line_is_an_error_with_its_number(tmp_path, line, message):
+    (tmp_path / "data.txt").write_text(f"# first\n1:2:2\n{line}\n3:1:1\n")
+    with pytest.raises(ValueError, match=f"line 3: .*{message}"):
+        gpuevo.read_transactions(tmp_path / "data.txt")
+
+
+def test_order_lines_are_summed_and_returns_offset(tmp_path):
+    (tmp_path / "orders.csv").write_text(
+        "order,item,quantity,price\nA,007,2,0.10\nB,7,1,5\nA,007,1,0.10\nA,NA,0.5,1.99\nB,NA,1,1.99\nB,NA,-1,1.99\nC,7,-1,4\n"
+    )
+    expected = {("007", "NA"): (1.295, 1), ("7",): (1.0, 2), ("NA",): (0.995, 1), ("007",): (0.3, 1)}
+    assert everything(gpuevo.read_transactions(tmp_path / "orders.csv", **LINES)) == expected
+    frame = pd.read_csv(tmp_path / "orders.csv", dtype={"item": str}, keep_default_na=False)
+    assert everything(gpuevo.read_transactions(frame.convert_dtypes(), **LINES)) == expected
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "message"),
+    [
+        ("B,tea,two,1", LINES, "line 3: 'quantity' is empty or not a number"),
+        ("B,,2,1", LINES, "line 3: 'item' is empty"),
+        ("B,tea,2,0.3333333333333", LINES, "more than 9 decimals"),
+        ("B,tea,1e15,1e15", LINES, "too large"),
+        ("B,tea,2,1", {"order": "order"}, "both an order and an item"),
+        ("B,tea,2,1", {"order": "order", "item": "sku"}, "no single column 'sku'"),
+        ("B,tea,2,1", {}, "line 1: .*name the order and item columns"),
+    ],
+)
+def test_bad_order_lines_are_explained(tmp_path, row, options, message):
+    (tmp_path / "orders.csv").write_text(f"order,item,quantity,price\nA,tea,1,1\n{row}\n")
+    with pytest.raises(ValueError, match=message):
+        gpuevo.read_transactions(tmp_path / "orders.csv", **options)

@@ -1,0 +1,150 @@
+"""Exact search, against brute force and against SPMF's answers."""
+
+import lzma
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from samples import as_dict, every_itemset, public, random_baskets
+
+import gpuevo
+from gpuevo.itemsets import Itemsets, Transactions, dense_search, exact, projections
+from gpuevo.itemsets.collecting import Collector, Wanted
+
+seeds = st.integers(0, 10_000)
+VALUES = {
+    "small": range(1, 20),
+    "with zeros": range(3),
+    "negative": range(-15, 20),
+    "past 2**32": [2**31 + 1, 2**40 + 3, 7],
+    "past 2**53": [2**53 + 1, 1, -(2**52)],
+    "prices": [Decimal(text) for text in ("0.1", "0.2", "19.99", "-0.35")],
+}
+
+
+def some_threshold(worth, seed):
+    """An itemset's own utility, so that the threshold is met exactly."""
+    utilities = sorted(utility for utility, _ in worth.values() if utility > 0) or [1]
+    return utilities[seed % len(utilities)]
+
+
+def reaching(worth, least):
+    return {key: (float(u) if isinstance(u, Decimal) else u, s) for key, (u, s) in worth.items() if u >= least}
+
+
+@pytest.mark.parametrize("values", VALUES)
+@given(seeds, st.sampled_from([0.2, 0.5, 0.9]))
+def test_every_figure_equals_brute_force(values, seed, density):
+    baskets = random_baskets(seed, density=density, values=VALUES[values])
+    worth = every_itemset(baskets)
+    least = some_threshold(worth, seed)
+    found = gpuevo.mine_itemsets(baskets, min_utility=least, method="exact")
+    assert found.complete
+    assert as_dict(found) == reaching(worth, least)
+    assert (np.diff(found.finds.units) <= 0).all()
+
+
+@settings(max_examples=120)
+@given(seeds, st.integers(1, 3), st.integers(0, 3), st.integers(1, 6), st.booleans(), st.integers(1, 40))
+def test_constraints_and_top_k(seed, shortest, span, support, closed, top_k):
+    baskets = random_baskets(seed, rows=14, density=0.7, values=range(-3, 9))
+    worth = every_itemset(baskets)
+    least = some_threshold(worth, seed)
+    counting = {
+        itemset: (utility, count)
+        for itemset, (utility, count) in worth.items()
+        if shortest <= len(itemset) <= shortest + span and count >= support and utility > 0
+        if not closed or not any(set(itemset) < set(other) and worth[other][1] == count for other in worth)
+    }
+    options = {"min_length": shortest, "max_length": shortest + span, "min_support": support, "closed": closed}
+    assert as_dict(gpuevo.mine_itemsets(baskets, min_utility=least, **options)) == reaching(counting, least)
+    best = gpuevo.mine_itemsets(baskets, top_k=top_k, **options)
+    assert best.complete
+    assert as_dict(best).items() <= counting.items()
+    assert best.finds.units.tolist() == sorted((utility for utility, _ in counting.values()), reverse=True)[:top_k]
+
+
+@pytest.mark.parametrize("most_items", [8, 6], ids=["whole", "under a prefix"])
+@given(seeds, st.sampled_from(["small", "past 2**32"]), st.integers(1, 7), st.integers(1, 5))
+def test_the_device_loop_equals_brute_force(most_items, seed, values, longest, support):
+    baskets = random_baskets(seed, rows=40, density=0.8, values=VALUES[values])
+    transactions, worth = Transactions.from_dicts(baskets), every_itemset(baskets)
+    least = some_threshold(worth, seed)
+    found = Collector(least, Wanted(max_length=longest, min_support=support))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dense_search, "FEWEST_ENTRIES", 8)
+        patch.setattr(dense_search, "MOST_ITEMS", most_items)
+        patch.setattr(dense_search, "batch_size", lambda *_: 2)  # so that the stack and the output both fill
+        patch.setattr(exact, "BATCH_ENTRIES", 50)
+        list(exact.search(*projections.root(transactions, least), found, 2**30, device=True))
+    expected = {
+        key: value for key, value in reaching(worth, least).items() if len(key) <= longest and value[1] >= support
+    }
+    assert as_dict(Itemsets.of(found.finds(), transactions, True, "", 0)) == expected
+
+
+def test_rows_whose_marks_collide_are_not_merged(monkeypatch):
+    monkeypatch.setattr(projections, "_mixed", lambda values: np.zeros(len(values), np.uint64))
+    baskets = [{0: 1, 1: 2}, {1: 3, 2: 4}, {0: 5, 2: 6}]
+    assert as_dict(gpuevo.mine_itemsets(baskets, min_utility=1)) == every_itemset(baskets)
+
+
+def test_a_share_is_of_the_total_as_written():
+    baskets = [{"a": 7}, {"b": 93}]
+    assert len(gpuevo.mine_itemsets(baskets, min_share=0.07)) == 2  # in floats, 0.07 * 100 is above 7
+
+
+def test_a_threshold_too_high_names_the_best_utility():
+    baskets = random_baskets(0, density=0.9)
+    best = max(utility for utility, _ in every_itemset(baskets).values())
+    found = gpuevo.mine_itemsets(baskets, min_utility=1e30)
+    assert (len(found), found.complete, found.best_utility) == (0, True, best)
+    assert f"{best:,}" in str(found)
+    assert found.to_frame().shape == (0, 3)
+
+
+def test_an_answer_that_explodes_keeps_the_best_and_says_so():
+    found = gpuevo.mine_itemsets([{item: 2**item for item in range(40)}], min_utility=1, max_itemsets=500)
+    assert not found.complete
+    assert "more than 500" in found.note
+    assert found.finds.units.tolist() == list(range(2**40 - 1, 2**40 - 501, -1))
+
+
+def test_a_time_limit_gives_an_incomplete_answer():
+    found = gpuevo.mine_itemsets(random_baskets(0), min_utility=1, method="exact", time_limit=0)
+    assert (found.complete, found.note) == (False, "the time limit was reached")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"top_k": 0},
+        {"min_utility": 0},
+        {"min_share": 2},
+        {"top_k": 1, "min_utility": 1},
+        {"top_k": 1, "method": "x"},
+    ],
+)
+def test_bad_options(options):
+    with pytest.raises(ValueError, match=r"must be|give exactly one|share of the total"):
+        gpuevo.mine_itemsets([{"a": 1}], **options)
+
+
+@pytest.mark.parametrize(("name", "least"), [("chess", 560_000), ("mushroom", 420_000), ("connect", 15_600_000)])
+def test_every_itemset_of_spmfs_full_answers(name, least):
+    with lzma.open(public("data_file", f"transactions/exact_{name}_{least}.txt.xz"), "rt") as file:
+        lines = [line.split("#UTIL:") for line in file]
+    found = gpuevo.mine_itemsets(gpuevo.read_transactions(public("database_file", name)), min_utility=least)
+    expected = {tuple(sorted(map(int, items.split()))): int(utility) for items, utility in lines}
+    assert {itemset: utility for itemset, utility, _ in found} == expected
+
+
+@pytest.mark.parametrize("case", ["foodmart-6005", "ecommerce-2485068", "bms-3998000", "mushroom_negative-200000"])
+def test_spmfs_counts_on_sparse_and_negative_data(case):
+    known = public("exact_counts")[case]
+    transactions = gpuevo.read_transactions(public("database_file", known.dataset))
+    found = gpuevo.mine_itemsets(transactions, min_utility=known.min_utility, method="exact")
+    assert (len(found), found.finds.units.sum()) == (known.hui_count, known.sum_of_utilities)
