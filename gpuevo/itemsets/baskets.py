@@ -21,7 +21,7 @@ from gpuevo.itemsets.transactions import sums
 LARGEST_TOTAL = 2**50  # up to here a float32 sum is near enough to settle the high word
 DENSE_CELLS = 2**20  # a matrix up to this size is held whole, however empty
 DENSE_SHARE = 1 / 16
-BLOCK_CELLS = 2**25  # rows or entries x itemsets that are worked on at once
+BLOCK_CELLS = 2**26  # rows or entries x itemsets that are worked on at once
 
 
 class Wide(NamedTuple):
@@ -74,7 +74,9 @@ class Baskets:
     def by_row(self, layer: jax.Array, members: jax.Array) -> jax.Array:
         """Return `(itemsets, rows)`: `layer` summed over each itemset's `members`, `(itemsets, items)`."""
         if self.places is None:
-            return jnp.dot(members.astype(layer.dtype), layer.T, preferred_element_type=jnp.float32)
+            # bfloat16 counts exactly up to 256, and halves what is written.
+            kind = layer.dtype if self.width <= 256 else jnp.float32
+            return jnp.dot(members.astype(layer.dtype), layer.T, preferred_element_type=kind)
         rows, items = self.places
         terms = jnp.where(members.T[items], layer[:, None].astype(jnp.float32), 0)
         return jax.ops.segment_sum(terms, rows, len(self.weight), indices_are_sorted=True).T
@@ -123,7 +125,11 @@ def build_baskets(whole: Projections, items: int, least: int, budget: int, dense
     small = np.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
     digits = np.sign(whole.units)[:, None] * (sizes[:, None] >> shifts & 2**bits - 1)
     bitmaps = np.zeros((width, rows // 32), np.uint32)
-    np.bitwise_or.at(bitmaps, (whole.item, whole.row >> 5), (1 << (whole.row & 31)).astype(np.uint32))
+    np.add.at(
+        bitmaps.reshape(-1),
+        whole.item * np.int64(rows // 32) + (whole.row >> 5),
+        (1 << (whole.row & 31)).astype(np.uint32),
+    )
     gains = sums(whole.row, np.maximum(whole.units, 0), rows)
     arrays = {
         "has": layer(np.ones(len(sizes), np.float32), small),

@@ -25,29 +25,47 @@ MOST_ITEMS = 128
 FEWEST_ENTRIES = 2**12  # a smaller projection is done on the host before a program for it has compiled
 LEAST_DENSITY = 0.15
 STACK_BATCHES = 8  # the stack has room for the children of this many batches
-FLOPS_A_CALL = 2e13  # the host looks at the clock and the threshold this often
+FLOPS_A_CALL = 5e13  # the host looks at the clock and the threshold this often
+LAST_ITEMS = 16
+EARLY_SHARE = 8  # the batch of early nodes is this many times smaller
 MEASURED_AT_ONCE = 2**12
 
 
 class Problem(NamedTuple):
-    """A projection on the device. Its prefix is one more item, which every row holds."""
+    """A projection on the device. Item 0 stands for its prefix, which every row holds; padding follows."""
 
     baskets: Baskets
-    prefix: jax.Array  # (items,)
-    lacks: jax.Array  # (items, rows)
-    pairs: jax.Array  # (rows, items * (items + 1)): where a row holds z, each item's utility, then its weight
+    lacks: jax.Array  # (width, rows)
+    pairs: jax.Array  # (rows, width * (width + 1)): where a row holds z, each item's utility, then its weight
+    last_pairs: jax.Array  # the same for the LAST_ITEMS alone
     scales: tuple[float, ...]  # what utilities and weights were multiplied by
 
 
+class Pile(NamedTuple):
+    rows: jax.Array
+    size: jax.Array
+
+
 class Frontier(NamedTuple):
-    stack: jax.Array  # (room, 2, words): prefixes, and the items that each may still take
-    top: jax.Array
+    """Two stacks of `(2, words)` nodes: a prefix, and the items that it may still take.
+
+    Most nodes lie so deep that only the last few items are left to them. Apart, they need a far smaller matmul.
+    """
+
+    early: Pile
+    late: Pile
+
+
+def _width(items: int) -> int:
+    return round_up(items + 1, 8)
 
 
 def batch_size(rows: int, items: int, budget: int) -> int:
     """Return how many prefixes to expand at once, or 0 if the projection does not fit the budget."""
-    width = round_up(items + 1, 8)
-    fixed = 1.1 * (rows + 128) * width * (2 * width + 64) + 12 * MEASURED_AT_ONCE * min(rows + 128, 2**13)
+    width = _width(items)
+    fixed = 1.1 * (rows + 128) * width * (2 * width + 2 * LAST_ITEMS + 64) + 12 * MEASURED_AT_ONCE * min(
+        rows + 128, 2**13
+    )
     each = 8 * (rows + 128) + width * (12 * width + (3 * STACK_BATCHES + 24) * (width // 8 + 12))
     return 0 if budget - fixed < 64 * each else min(power_of_two(int((budget - fixed) // each) + 1) // 2, 8192)
 
@@ -66,89 +84,123 @@ def suits(whole: Projections, items: int, budget: int) -> bool:
 
 def build_problem(whole: Projections, items: int) -> Problem:
     """Put one projection, whose items are numbered from 0, on the device."""
-    rows = np.arange(len(whole.node))
-    entries = (
-        np.append(old, new) for old, new in zip(whole[4:], (rows, np.full(len(rows), items), whole.base), strict=True)
+    rows, width = np.arange(len(whole.node)), _width(items)
+    whole = whole._replace(
+        row=np.append(whole.row, rows),
+        item=np.append(whole.item + (width - items), np.zeros_like(rows)),
+        units=np.append(whole.units, whole.base),
     )
-    baskets = build_baskets(Projections(*whole[:4], *entries), items + 1, 1, 2**62, dense=True)
-    scales = tuple(
-        2.0 ** (14 - int(top).bit_length()) for top in (max(whole.units.max(), whole.base.max()), whole.weight.max())
-    )
-    kind = jnp.float32 if jax.default_backend() == "cpu" else jnp.float16
-    lacks, pairs = _pairs(baskets, scales, kind)
-    return Problem(baskets, jnp.asarray(np.arange(baskets.width) == items), lacks, pairs, scales)
+    baskets = build_baskets(whole, width, 1, 2**62, dense=True)
+    scales = tuple(2.0 ** (14 - int(values.max()).bit_length()) for values in (whole.units, whole.weight))
+    lacks, pairs, last_pairs = _pairs(baskets, scales, jnp.float32 if jax.default_backend() == "cpu" else jnp.float16)
+    return Problem(baskets, lacks, pairs, last_pairs, scales)
 
 
 @functools.partial(jax.jit, static_argnums=2)
-def _pairs(baskets: Baskets, scales: tuple[float, ...], kind: Any) -> tuple[jax.Array, jax.Array]:
+def _pairs(baskets: Baskets, scales: tuple[float, ...], kind: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
     values = jnp.concatenate([baskets.utility * scales[0], baskets.weight[:, None] * scales[1]], axis=1)
     # Raised by more than float16 rounds away, and kept above the numbers that a GPU may flush to zero.
     values = jnp.where(values > 0, jnp.maximum(values * (1 + 2**-11 + 2**-20), 2**-14), 0).astype(kind)
     pairs = jnp.where(baskets.has[:, :, None] > 0, values[:, None, :], 0)
-    return (baskets.has == 0).T.astype(kind), pairs.reshape(len(values), -1)
+    return (
+        (baskets.has == 0).T.astype(kind),
+        pairs.reshape(len(values), -1),
+        pairs[:, -LAST_ITEMS:].reshape(len(values), -1),
+    )
 
 
-@functools.partial(jax.jit, static_argnames="batch")
-def _start(prefix: jax.Array, items: jax.Array, batch: int) -> Frontier:
-    width = len(prefix)
-    node = packed(jnp.stack([prefix, jnp.arange(width) < items]))
-    room = STACK_BATCHES * batch * width + width**2
-    return Frontier(jnp.zeros((room, *node.shape), jnp.uint32).at[0].set(node), jnp.int32(1))
+@functools.partial(jax.jit, static_argnames=("width", "batch"))
+def _start(items: jax.Array, width: int, batch: int) -> Frontier:
+    node = packed(jnp.stack([jnp.arange(width) == 0, jnp.arange(width) >= width - items]))
+    stack = jnp.zeros((STACK_BATCHES * batch * width // 2 + width**2 + batch, *node.shape), jnp.uint32)
+    return Frontier(Pile(stack.at[0].set(node), jnp.int32(1)), Pile(stack, jnp.int32(0)))
+
+
+def _pop(stack: Pile, batch: int, width: int) -> tuple[Pile, jax.Array]:
+    """Take up to `batch` nodes; the rest of the batch may take no item.
+
+    Near the end of the stack fewer are taken, down to a plain depth-first search, which always fits.
+    """
+    taken = jnp.minimum(
+        jnp.maximum((len(stack.rows) - width**2 - stack.size) // width, 1), jnp.minimum(batch, stack.size)
+    )
+    nodes = stack.rows.at[stack.size - taken + jnp.arange(batch)].get(mode="clip")
+    return stack._replace(size=stack.size - taken), jnp.where((jnp.arange(batch) < taken)[:, None, None], nodes, 0)
+
+
+def _push(pile: Pile, values: jax.Array, chosen: jax.Array) -> Pile:
+    """Append the `chosen`, `(batch, items)`, of `values`."""
+    counts = chosen.sum(axis=1, dtype=jnp.int32)
+    before = jnp.dot(chosen.astype(jnp.float32), np.triu(np.ones((chosen.shape[1],) * 2, np.float32), 1))
+    places = (pile.size + jnp.cumsum(counts) - counts)[:, None] + before.astype(jnp.int32)
+    rows = pile.rows.at[jnp.where(chosen, places, len(pile.rows))].set(values, mode="drop")
+    return Pile(rows, pile.size + counts.sum())
+
+
+def _expand(
+    nodes: jax.Array, lacks: jax.Array, pairs: jax.Array, floors: jax.Array, longest: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Return each node's children by the items z that `pairs` covers, which may be finds, and which lead on."""
+    width, (least, least_support) = len(lacks), floors
+    first = width - pairs.shape[1] // (width + 1)
+    itself, later = np.eye(width, dtype=bool)[first:], np.triu(np.ones((width, width), bool), 1)[first:]
+    prefix, allowed = unpacked(nodes, width).swapaxes(0, 1)
+    covers = (jnp.dot(prefix.astype(lacks.dtype), lacks) == 0).astype(lacks.dtype)
+    shares = jnp.dot(covers, pairs, preferred_element_type=jnp.float32).reshape(len(nodes), -1, width + 1)
+
+    def total(counted: jax.Array) -> jax.Array:
+        return jnp.where(counted, shares[..., :width], 0).sum(axis=2)
+
+    def narrowed(allowed: jax.Array, kept: jax.Array) -> jax.Array:
+        return allowed & jnp.pad(kept, ((0, 0), (first, 0)))
+
+    value = total(prefix[:, None] | itself)
+    allowed = narrowed(allowed, shares[..., width] >= least_support)
+    for _ in range(2):  # dropping items lowers the others' bounds
+        allowed = narrowed(allowed, total((prefix | allowed)[:, None]) >= least)
+    following = allowed[:, None] & later
+    leads_on = (value + total(following) >= least) & following.any(axis=2) & (prefix.sum(axis=1)[:, None] < longest)
+    extended = nodes[:, None, 0] | packed(jnp.asarray(itself))
+    children = jnp.stack([extended, packed(allowed)[:, None] & packed(jnp.asarray(later))], axis=2)
+    return children, allowed[:, first:] & (value >= least), allowed[:, first:] & leads_on
 
 
 @functools.partial(jax.jit, static_argnames="batch", donate_argnames="frontier")
 def _advance(
     problem: Problem, frontier: Frontier, floors: jax.Array, longest: jax.Array, steps: jax.Array, batch: int
-) -> tuple[Frontier, jax.Array, jax.Array]:
-    """Expand up to `steps` batches. Return the frontier, the itemsets that may be finds, and their number."""
-    width, room = len(problem.prefix), len(frontier.stack)
-    itself, later = np.eye(width, dtype=bool), np.triu(np.ones((width, width), bool), 1)
-    least, least_support = floors
+) -> tuple[Frontier, Pile]:
+    """Expand up to `steps` batches. Return the frontier, and the itemsets that may be finds."""
+    width, words = len(problem.lacks), frontier.late.rows.shape[2]
     most_out = round_up(4 * batch * width, MEASURED_AT_ONCE)
+    not_last = packed(jnp.arange(width) < width - LAST_ITEMS)
 
-    def expand(carry: tuple) -> tuple:
-        (stack, top), out, count, step = carry
-        # Near the end of the stack fewer are taken, down to a plain depth-first search, which always fits.
-        taken = jnp.clip((room - width**2 - top) // width, 1, jnp.minimum(batch, top))
-        nodes = stack.at[top - taken + jnp.arange(batch)].get(mode="clip")
-        prefix, allowed = unpacked(nodes, width).swapaxes(0, 1)
-        allowed &= (jnp.arange(batch) < taken)[:, None]
+    def expand_early(carry: tuple) -> tuple:
+        (early, late), out, step = carry
+        early, nodes = _pop(early, max(batch // EARLY_SHARE, 1), width)
+        children, reported, pushed = _expand(nodes, problem.lacks, problem.pairs, floors, longest)
+        is_early = (children[:, :, 1] & not_last).any(axis=2)
+        frontier = Frontier(_push(early, children, pushed & is_early), _push(late, children, pushed & ~is_early))
+        return frontier, _push(out, children[:, :, 0], reported), step + 1
 
-        kind = problem.pairs.dtype
-        covers = (jnp.dot(prefix.astype(kind), problem.lacks) == 0).astype(kind)
-        shares = jnp.dot(covers, problem.pairs, preferred_element_type=jnp.float32).reshape(batch, width, width + 1)
-
-        def total(counted: jax.Array) -> jax.Array:
-            return jnp.where(counted, shares[..., :width], 0).sum(axis=2)
-
-        value = total(prefix[:, None] | itself)
-        allowed &= shares[..., width] >= least_support
-        for _ in range(2):  # dropping items lowers the others' bounds
-            allowed &= total((prefix | allowed)[:, None]) >= least
-        following = allowed[:, None] & later
-        reported = allowed & (value >= least)
-        pushed = allowed & (value + total(following) >= least) & following.any(axis=2)
-        pushed &= prefix.sum(axis=1, keepdims=True) < longest
-
-        extended = nodes[:, None, 0] | packed(jnp.asarray(itself))
-        children = jnp.stack([extended, packed(allowed)[:, None] & packed(jnp.asarray(later))], axis=2)
-        stack, top = _append(stack, top - taken, children, pushed)
-        out, count = _append(out, count, extended, reported)
-        return Frontier(stack, top), out, count, step + 1
+    def expand_late(carry: tuple) -> tuple:
+        (early, late), out, step = carry
+        late, nodes = _pop(late, batch, width)
+        children, reported, pushed = _expand(nodes, problem.lacks, problem.last_pairs, floors, longest)
+        return Frontier(early, _push(late, children, pushed)), _push(out, children[:, :, 0], reported), step + 1
 
     def going(carry: tuple) -> jax.Array:
-        return (carry[0].top > 0) & (carry[2] + batch * width <= most_out) & (carry[3] < steps)
+        (early, late), out, step = carry
+        return (early.size + late.size > 0) & (out.size + batch * width <= most_out) & (step < steps)
 
-    out = jnp.zeros((most_out, frontier.stack.shape[2]), jnp.uint32)
-    return lax.while_loop(going, expand, (frontier, out, jnp.int32(0), jnp.int32(0)))[:3]
+    def late_is_due(carry: tuple) -> jax.Array:
+        return (carry[0].late.size >= batch) | (carry[0].early.size == 0)
 
+    def in_turn(carry: tuple) -> tuple:
+        carry = lax.while_loop(lambda carry: going(carry) & ~late_is_due(carry), expand_early, carry)
+        return lax.while_loop(lambda carry: going(carry) & late_is_due(carry), expand_late, carry)
 
-def _append(array: jax.Array, size: jax.Array, values: jax.Array, chosen: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Write the `chosen`, `(batch, items)`, of `values` to `array` from `size` on. Return it and its new size."""
-    counts = chosen.sum(axis=1, dtype=jnp.int32)
-    before = jnp.dot(chosen.astype(jnp.float32), np.triu(np.ones((chosen.shape[1],) * 2, np.float32), 1))
-    places = (size + jnp.cumsum(counts) - counts)[:, None] + before.astype(jnp.int32)
-    return array.at[jnp.where(chosen, places, len(array))].set(values, mode="drop"), size + counts.sum()
+    out = Pile(jnp.zeros((most_out, words), jnp.uint32), jnp.int32(0))
+    return lax.while_loop(going, in_turn, (frontier, out, jnp.int32(0)))[:2]
 
 
 @jax.jit
@@ -175,27 +227,28 @@ def search(problem: Problem, prefix: np.ndarray, items: np.ndarray, found: Colle
     rows = len(problem.pairs)
     batch = batch_size(rows, len(items), budget) or 64
     slack = 1 - (rows + 2 * MOST_ITEMS) * 2.0**-23  # the most that a float32 sum of so many terms can lose
-    frontier, steps = _start(problem.prefix, np.int32(len(items)), batch), 16
+    width = len(problem.lacks)
+    frontier, steps = _start(np.int32(len(items)), width, batch), 16 if found.most < np.inf else 128
     longest = np.int32(max(found.wanted.max_length - len(prefix), 0))
-    while int(frontier.top):
+    numbers = np.pad(items, (width - len(items), 0), constant_values=-1).astype(np.int32)
+    yield
+    while any(jax.device_get([frontier.early.size, frontier.late.size])):
         floors = np.float32(slack * np.multiply((found.least, found.wanted.min_support), problem.scales))
-        frontier, out, count = _advance(problem, frontier, floors, longest, np.int32(steps), batch)
+        frontier, (out, count) = _advance(problem, frontier, floors, longest, np.int32(steps), batch)
         measured = np.asarray(_first(_measure_all(problem.baskets, out, count), power_of_two(int(count), 2**14)))
         measured = measured[: int(count)]
         units = Wide(measured[:, -3], measured[:, -2]).on_host()  # type: ignore[arg-type]
         kept = np.flatnonzero(units >= found.least)
-        found.add(units[kept], functools.partial(_decode, measured, units, kept, prefix, items))
+        found.add(units[kept], functools.partial(_decode, measured, units, kept, prefix, numbers))
         # A threshold that rises is of use only if the loop hears of it soon.
         steps = max(
-            min(int(FLOPS_A_CALL / (2 * batch * problem.pairs.size)), 4 * steps if found.most < np.inf else 512), 1
+            min(int(FLOPS_A_CALL / (2 * batch * problem.last_pairs.size)), 4 * steps if found.most < np.inf else 512), 1
         )
         yield
 
 
 def _decode(measured: np.ndarray, units: np.ndarray, kept: np.ndarray, prefix: np.ndarray, items: np.ndarray) -> Finds:
     lengths, members = members_on_host(measured[kept, :-3])
-    # The item that stands for the prefix is the last of every itemset.
-    repeats = np.where(members == len(items), len(prefix), 1)
-    members = np.repeat(np.append(items, -1).astype(np.int32)[members], repeats)
+    members = np.repeat(items[members], np.where(members == 0, len(prefix), 1))
     members[members < 0] = np.tile(prefix, len(lengths))
     return Finds(lengths + len(prefix) - 1, members, units[kept], measured[kept, -1].astype(np.int64))

@@ -36,14 +36,15 @@ def time_case(known: Any, options: argparse.Namespace) -> dict[str, Any]:
     (transactions, reading), least = read(known.dataset), known.min_utility
     prepared, preparing = timed(root, transactions, least)
 
-    def search() -> Collector:
+    def search() -> tuple[Collector, float]:
         found = Collector(least, Wanted())
-        for _ in exact.search(*prepared, found, budget_bytes(None)):
-            pass
-        return found
+        steps = exact.search(*prepared, found, budget_bytes(None))
+        first_step = timed(next, steps)[1]  # for dense data on a GPU, building the matrices and sending them
+        list(steps)
+        return found, first_step
 
     runs = [timed(search) for _ in range(options.repeats)]
-    found, decoding = timed(lambda: Itemsets.of(runs[-1][0].finds(), transactions, True, "", 0))
+    found, decoding = timed(lambda: Itemsets.of(runs[-1][0][0].finds(), transactions, True, "", 0))
     figures = {
         "itemsets": len(found),
         "equals_spmf": (len(found), int(found.finds.units.sum())) == (known.hui_count, known.sum_of_utilities),
@@ -51,6 +52,7 @@ def time_case(known: Any, options: argparse.Namespace) -> dict[str, Any]:
         "prepare_seconds": preparing,
         "first_search_seconds": runs[0][1],
         "search_seconds": min(seconds for _, seconds in runs),
+        "of_which_first_step": min(run[1] for run, _ in runs),
         "decode_seconds": decoding,
     }
     if options.spmf_jar and known.algorithm == "EFIM" and known.dataset != "ecommerce":  # its ids overflow EFIM

@@ -77,6 +77,7 @@ def test_the_device_loop_equals_brute_force(most_items, seed, values, longest, s
         patch.setattr(dense_search, "FEWEST_ENTRIES", 8)
         patch.setattr(dense_search, "MOST_ITEMS", most_items)
         patch.setattr(dense_search, "batch_size", lambda *_: 2)  # so that the stack and the output both fill
+        patch.setattr(dense_search, "LAST_ITEMS", 3)
         patch.setattr(exact, "BATCH_ENTRIES", 50)
         list(exact.search(*projections.root(transactions, least), found, 2**30, device=True))
     expected = {
