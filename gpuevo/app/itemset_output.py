@@ -17,13 +17,15 @@ def write_itemsets(found: Itemsets, form: str, most: int, out: TextIO) -> None:
     elif form == "spmf":
         labels = [str(label) for label in found.ids or found.names]
         lines = zip(
-            found.itemsets([json.dumps(x) if len(x.split()) != 1 else x for x in labels]), utilities, strict=True
+            found.itemsets([json.dumps(x, ensure_ascii=False) if len(x.split()) != 1 else x for x in labels]),
+            utilities,
+            strict=True,
         )
         out.writelines(f"{' '.join(itemset)} #UTIL: {utility}\n" for itemset, utility in lines)
     elif form == "csv":
         writer = csv.writer(out, lineterminator="\n")
         writer.writerow(["itemset", "utility", "support"])
-        labels = [json.dumps(name) if ";" in name else name for name in map(str, found.names)]
+        labels = [json.dumps(name, ensure_ascii=False) if ";" in name else name for name in map(str, found.names)]
         cells = (_as_text("; ".join(itemset)) for itemset in found.itemsets(labels))
         writer.writerows(zip(cells, utilities, supports, strict=True))
     else:

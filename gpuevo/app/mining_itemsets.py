@@ -8,34 +8,31 @@ from typing import Any
 import jax
 import numpy as np
 
+from gpuevo.app.evolving_itemsets import Evolution
 from gpuevo.app.search import Search, searching
 from gpuevo.bitmaps.devices import MemoryBudget, budget_bytes
-from gpuevo.bitmaps.layout import power_of_two
-from gpuevo.engine.evolve import start
 from gpuevo.engine.progress import progress_bar
-from gpuevo.engine.result import Result
 from gpuevo.engine.settings import UNLIMITED, check_whole
-from gpuevo.itemsets import PHUIGA, Itemsets, exact
-from gpuevo.itemsets.baskets import build_baskets, wide
+from gpuevo.itemsets import Itemsets, exact
+from gpuevo.itemsets.baskets import build_baskets
 from gpuevo.itemsets.closure import Closure
 from gpuevo.itemsets.collecting import Collector, Wanted
-from gpuevo.itemsets.genome import members_on_host, packed_on_host
+from gpuevo.itemsets.genome import distinct_rows, packed_on_host
 from gpuevo.itemsets.model import Finds, joined
-from gpuevo.itemsets.phuiga import measured_itemsets, queue
 from gpuevo.itemsets.projections import root
 from gpuevo.itemsets.transactions import Transactions, as_transactions, least_units, sums
 
 AUTO_SECONDS = 300
 MOST_ITEMSETS = 3_000_000
 PATIENCE = 50
-ROUND_GENERATIONS = 20  # between looks at whether the table is full, or the threshold can rise
 SECONDS_FOR_BEST = 3  # spent on finding the best utility when nothing reaches the threshold
 STOPS = {
+    "proved": "exact search proved that none is missing",
     "interrupt": "the search was interrupted",
     "time_limit": "the time limit was reached",
+    "memory": "the table of itemsets outgrew memory_budget",
     "patience": "evolution stopped finding more, which is no proof",
     "generations": "evolution ran its generations, which is no proof",
-    "limit": "more than {limit:,} itemsets qualify, and only the best are kept",
 }
 
 
@@ -112,8 +109,13 @@ def mine_itemsets(
         best = 0 if len(miner.finds.units) else miner.best_utility(SECONDS_FOR_BEST if reason == "proved" else 0)
 
     finds = miner.finds if len(miner.finds.units) <= most else miner.finds.ranked().take(np.arange(most))
-    note = "exact search proved that none is missing" if reason == "proved" else STOPS[reason].format(limit=limit)
-    return Itemsets.of(finds, transactions, reason == "proved", note, best, miner.timeline)
+    proved = reason == "proved"
+    note = STOPS[reason]
+    if miner.overflowed:
+        note = f"more than {limit:,} itemsets qualify, and only the best {'' if proved else 'seen '}are kept"
+    elif top_k is not None and proved:
+        note = "exact search proved that no other itemset is worth more than the last"
+    return Itemsets.of(finds, transactions, proved and not miner.overflowed, note, best, miner.timeline)
 
 
 @dataclasses.dataclass
@@ -129,6 +131,7 @@ class _Miner:
     only_best: bool  # whether `most` is what was asked for, and not a limit
     finds: Finds = dataclasses.field(default_factory=lambda: joined([]))
     timeline: list[tuple[float, int]] = dataclasses.field(default_factory=lambda: [(0.0, 0)])
+    overflowed: bool = False
     best_seen: int = 0
     began: float = dataclasses.field(default_factory=time.perf_counter)
 
@@ -138,8 +141,8 @@ class _Miner:
         with progress_bar("searching", None, self.search.progress, "itemsets") as advance:
             reason = "limit" if self.only_best else self._exact_pass(self.least, math.inf, deadline, advance)
             if reason == "limit":
+                self.overflowed = not self.only_best
                 reason = self._best_first(deadline, advance)
-                reason = reason if self.only_best or reason == "interrupt" else "limit"
         self.search.seconds += time.perf_counter() - self.began
         return reason
 
@@ -190,77 +193,26 @@ class _Miner:
         other = _Miner(self.transactions, self.wanted, self.budget, quiet, 1, 1, True)
         if seconds:
             other.search_exactly(seconds)
-        return max(int(other.finds.units.max(initial=0)), self.best_seen, other._floor() * (other._floor() > 1))
+        best = int(other.finds.units.max(initial=self.best_seen or -(2**62)))
+        singles = sums(self.transactions.items, self.transactions.units, len(self.transactions.names))
+        return max(best, int(singles.max()) if self.wanted == Wanted() else 0)
 
     def evolve(self, key: jax.Array, generations: int | None, patience: int | None) -> str:
-        """Evolve from the finds so far, and return why that ended.
-
-        When the table fills or the threshold can rise, the finds are taken out, and the search goes on from them
-        in a new table.
-        """
+        """Evolve from the finds so far, and return why that ended."""
         least = self._floor()
         whole, originals = root(self.transactions, least, self.wanted.min_support)
+        if not len(originals):
+            return "proved"  # no item is in transactions that are worth enough
         data = build_baskets(whole, len(originals), least, self.budget)
-        numbers = np.zeros(len(self.transactions.names), np.int32)
-        numbers[originals] = np.arange(len(originals))
-        self.finds = self.finds.take(np.flatnonzero(self.finds.units >= least))
-        known = packed_on_host(self.finds.lengths, numbers[self.finds.items], data.width)
-        # Finds that do not count stay among the known all the same, as they may lead to some that do.
-        units, support = self.finds.units, self.finds.support
-
-        algorithm = PHUIGA(population=128 if jax.default_backend() == "cpu" else 512)
-        largest = power_of_two(self.budget // 8 // (4 * known.shape[1] + 28) + 1) // 2
-        left, waited, generation, reason = generations or math.inf, 0, jax.device_put(np.int32(0)), None
-        with self.search.stage("evolving", generations):
-            while reason is None:
-                state = start(key, algorithm, data, None)[0]
-                if 4 * len(known) > state.table.capacity and state.table.capacity < largest:
-                    algorithm = dataclasses.replace(algorithm, capacity=2 * state.table.capacity)
-                    continue
-                seeds = known[np.argsort(-units, kind="stable")[: state.table.capacity // 4]]
-                padded = np.pad(seeds, ((0, power_of_two(len(seeds), 1024) - len(seeds)), (0, 0)))
-                result = Result(queue(state, padded), None, generation)
-
-                while reason is None and not result.state.full and result.state.found <= 2 * self.most + len(seeds):
-                    before = max(int(result.state.found), len(seeds))
-                    result = self.search.run(key, algorithm, data, int(min(ROUND_GENERATIONS, left)), resume=result)
-                    progress = np.asarray(result.history.progress)
-                    left -= len(progress)
-                    waited = (
-                        len(progress) - 1 - int(progress.argmax()) if progress[-1] > before else waited + len(progress)
-                    )
-                    self._mark(time.perf_counter(), int(progress[-1]) + len(known) - len(seeds))
-                    if self.search.reason != "generations" or left == 0:
-                        reason = self.search.reason
-                    elif self.search.spent(1):
-                        reason = "time_limit"
-                    elif patience and waited >= patience and result.state.head >= result.state.promising:
-                        reason = "patience"
-
-                generation, (words, worth, held) = result.generation, measured_itemsets(result.state)
-                self.best_seen, new = max(self.best_seen, int(worth.max(initial=0))), worth >= least
-                known, firsts = _distinct_rows(np.concatenate([known, words[new]]))
-                units, support = (np.concatenate(both)[firsts] for both in ((units, worth[new]), (support, held[new])))
-                lengths, items = members_on_host(known)
-                finds = Finds(lengths, originals[items].astype(np.int32), units, support)
-                counts = self.wanted.among(finds)
-                self.finds = finds.take(counts)
-                if not self.only_best and len(counts) > self.most:
-                    return "limit"
-                least = max(least, self._floor())
-                known, units, support = (array[units >= least] for array in (known, units, support))
-                data = dataclasses.replace(data, least=wide(least))
+        evolution = Evolution(self.search, key, data, originals, self.wanted, least, self.most, self._mark)
+        reason = evolution.run(self.finds, generations, patience, self.budget)
+        self.finds, self.best_seen = evolution.finds, evolution.best_short
+        self.overflowed |= evolution.overflowed and not self.only_best
         return reason
-
-
-def _distinct_rows(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the different rows of `words`, and where each first stands."""
-    firsts = np.unique(np.ascontiguousarray(words).view(f"V{4 * words.shape[1]}").ravel(), return_index=True)[1]
-    return words[firsts], firsts
 
 
 def _distinct(finds: Finds, items: int) -> Finds:
     """Return `finds` without repeats."""
     present = np.bincount(finds.items, minlength=items) > 0
     words = packed_on_host(finds.lengths, (np.cumsum(present) - 1)[finds.items], max(int(present.sum()), 1))
-    return finds.take(_distinct_rows(words)[1])
+    return finds.take(distinct_rows(words))

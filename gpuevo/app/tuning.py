@@ -86,7 +86,8 @@ def choose_alpha(search: Search, seed: int, algorithm: Any, data: Table, labels:
             if accuracy == 1 or _overfitting(rungs) or search.spent(TIME_SHARE):
                 break
 
-    if len(labels) < FEWEST_PER_CLASS * np.count_nonzero(data.class_rows):  # folds this small say nothing
+    # Tiny folds say nothing. And where a model makes no mistake there is no noise to fit: only its size can vary.
+    if len(labels) < FEWEST_PER_CLASS * np.count_nonzero(data.class_rows) or accuracy == 1:
         return rungs[-1]._replace(alpha=alphas[-1])
     if not any(rung.informative for rung in rungs):  # whatever paid on the top rung was luck
         return rungs[0]._replace(alpha=2 * alphas[0])

@@ -18,7 +18,11 @@ from pyarrow import csv
 
 from gpuevo.tables.frames import listed
 
-DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"\xfd7zXZ": lzma, b"BZh9": bz2}
+DECOMPRESSORS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip,
+    b"\xfd7zXZ": lzma,
+    **{b"BZh%d1AY" % level: bz2 for level in range(1, 10)},
+}
 MISSING_MARKS = pa.array(["", "na", "n/a", "nan", "null", "?"])
 
 

@@ -1,7 +1,9 @@
 """Reading transactions: SPMF's utility format, or order lines."""
 
+import collections
 import os
 import re
+import warnings
 from typing import Any
 
 import numpy as np
@@ -47,17 +49,19 @@ def read_transactions(
 
     def refuse(name: str, bad: Any, problem: str) -> None:
         if (places := np.flatnonzero(bad)).size:
-            where = f"row {places[0]}" if frame is source else f"{source}, line {places[0] + 2}"
-            raise ValueError(f"{where}: {name!r} {problem} ({places.size} such lines in all)")
+            where = f"row {places[0]}" if frame is source else f"{source}, row {places[0] + 1} under the header"
+            raise ValueError(f"{where}: {name!r} {problem} ({places.size} such rows in all)")
 
     def amounts(name: str | None) -> tuple[np.ndarray, int]:
         if name is None:
             return np.ones(len(frame), np.int64), 0
+        if frame[name].dtype.kind in "mMb":
+            raise ValueError(f"{name!r} holds {frame[name].dtype} values, not numbers")
         values = pd.to_numeric(frame[name], errors="coerce")
         refuse(name, values.isna() | values.isin([np.inf, -np.inf]), "is empty or not a number")
         return whole_units(values.to_numpy(getattr(values.dtype, "numpy_dtype", None)), f"a value of {name!r}")
 
-    orders, items = factorize(frame[order], order), factorize(frame[item], item)
+    orders, items = (factorize(_trimmed(frame[name]), name) for name in (order, item))
     refuse(order, orders.places < 0, "is empty")
     refuse(item, items.places < 0, "is empty")
     (counts, count_decimals), (prices, price_decimals) = amounts(quantity), amounts(price)
@@ -73,9 +77,23 @@ def read_transactions(
     )
 
 
+def _trimmed(column: pd.Series) -> pd.Series:
+    """Return `column` without the spaces around its text; a cell of spaces alone is missing."""
+    distinct = column.dropna().unique()
+    if all(value == value.strip() != "" for value in distinct if isinstance(value, str)):
+        return column
+    return column.astype(object).map(
+        {value: value.strip() or None if isinstance(value, str) else value for value in distinct}
+    )
+
+
+def _number(word: bytes) -> int | float:
+    return int(word) if len(word) < 19 and word.lstrip(b"+-").isdigit() else float(word)
+
+
 def _read_spmf(path: Any) -> Transactions:
     names: dict[int, str] = {}
-    numbers, counts, item_fields, utility_fields = [], [], [], []
+    numbers, counts, totals, item_fields, utility_fields = [], [], [], [], []
 
     def refuse(number: int, problem: str) -> None:
         raise ValueError(f"{path}, line {number}: {problem}")
@@ -94,6 +112,7 @@ def _read_spmf(path: Any) -> Transactions:
                 refuse(number, f"it has {count} items but {given} utilities")
             numbers.append(number)
             counts.append(count)
+            totals.append(float(fields[1]))
             item_fields.append(fields[0])
             utility_fields.append(fields[2])
 
@@ -105,19 +124,20 @@ def _read_spmf(path: Any) -> Transactions:
         for number, field in zip(numbers, fields, strict=True):
             if (bad := next((word for word in field.split() if not pattern.fullmatch(word)), None)) is not None:
                 refuse(number, f"{bad[:40].decode(errors='replace')!r} is not {what}")
-        return np.array([slowly(word) for word in text.split()])
+        numbers_read = [slowly(word) for word in text.split()]
+        return np.array(numbers_read, object if slowly is int else None)
 
-    ids = parse(item_fields, rb"\d{1,100}", "an item's number", lambda word: np.array(int(word), object))
-    values = parse(
-        utility_fields,
-        NUMBER,
-        "a utility",
-        lambda word: int(word) if word[1:].isdigit() and len(word) < 20 and word[:1] != b"." else float(word),
-    )
+    ids = parse(item_fields, rb"\d{1,100}", "an item's number", int)
+    values = parse(utility_fields, NUMBER, "a utility", _number)
     items, distinct = pd.factorize(ids, sort=True)
     ids_found = [int(each) for each in distinct]
     units, decimals = whole_units(values, f"a utility in {path}")
     rows = np.repeat(np.arange(len(counts)), counts)
-    return from_entries(
-        rows, items, units, len(counts), [names.get(each, each) for each in ids_found], decimals, ids_found
-    )
+    # SPMF's own files with negative utilities total only the positive ones.
+    summed = [np.bincount(rows, each, len(counts)) for each in (values, np.maximum(values, 0))]
+    if (wrong := np.flatnonzero(~np.isclose(summed, totals, rtol=1e-9).any(axis=0))).size:
+        message = f"{path}, line {numbers[wrong[0]]}: the total is not the sum of the utilities, which are used"
+        warnings.warn(f"{message} ({wrong.size} such lines in all)", stacklevel=3)
+    uses = collections.Counter(names.values())
+    labels = [f"{names[n]} ({n})" if n in names and uses[names[n]] > 1 else names.get(n, n) for n in ids_found]
+    return from_entries(rows, items, units, len(counts), labels, decimals, ids_found)

@@ -63,6 +63,7 @@ class Baskets:
     support: jax.Array  # (items,)
     items: jax.Array  # (): how many are real
     least: Wide  # the threshold
+    longest: jax.Array  # (): `PHUIGA()` explores no itemset with more items
     signature: jax.Array  # (): a checksum of the rows and the threshold; a state suits only its own
     digit_bits: int = dataclasses.field(metadata={"static": True})
 
@@ -141,6 +142,7 @@ def build_baskets(whole: Projections, items: int, least: int, budget: int, dense
         "twu": sums(whole.item, gains[whole.row], width).astype(np.float32),
         "support": sums(whole.item, whole.weight[whole.row], width).astype(np.int32),
         "items": np.int32(items),
+        "longest": np.int32(width),
         "signature": np.uint32(zlib.crc32(bitmaps.tobytes() + whole.units.tobytes(), least % 2**32)),
     }
     return Baskets(**jax.device_put(arrays), least=wide(least), digit_bits=bits)

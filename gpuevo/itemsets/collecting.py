@@ -52,7 +52,8 @@ class Collector:
             self.least = max(self.least, int(finds.units.min()))
             if self.count > 1.25 * self.most:  # ties without end: only a better itemset is of use now
                 finds = finds.ranked().take(np.arange(int(self.most)))
-                self._units, self.count, self.least = [finds.units], len(finds.units), self.least + 1
+                self._units, self.count = [finds.units], len(finds.units)
+                self.least = max(self.least, int(finds.units.min()) + 1)
         self.timeline.append((time.perf_counter(), int(min(self.count, self.most))))
 
     def finds(self) -> Finds:

@@ -41,6 +41,8 @@ def search(
         if (batch := next(stack[-1], None)) is None:
             stack.pop()
             continue
+        if (short := found.wanted.min_length - batch.prefixes.shape[1]) > 1:
+            batch = batch.only(np.diff(batch.starts())[batch.row] >= short)
         if batch is not whole:
             batch = merged(pruned(batch, found.least, found.wanted.min_support))
         if device:

@@ -44,3 +44,8 @@ def packed_on_host(lengths: np.ndarray, items: np.ndarray, width: int) -> np.nda
         words, (np.repeat(np.arange(len(lengths)), lengths), items >> 5), np.uint32(1) << (items & 31).astype(np.uint32)
     )
     return words
+
+
+def distinct_rows(words: np.ndarray) -> np.ndarray:
+    """Return where each different one of the packed itemsets first stands."""
+    return np.unique(np.ascontiguousarray(words).view(f"V{4 * words.shape[1]}").ravel(), return_index=True)[1]

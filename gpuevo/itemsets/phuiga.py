@@ -110,6 +110,7 @@ class PHUIGA:
         )
         full = self._is_full(state, data)
         needed = (places >= state.table.size - state.head) & offspring.any(axis=1) & ~full
+        needed &= offspring.sum(axis=1) <= data.longest
         table, _ = insert(state.table, packed(offspring), needed)
 
         rows = state.head + places
@@ -118,7 +119,8 @@ class PHUIGA:
         utility, support, neighbours = measure_with_neighbours(data, members)
         worth, is_find = Worth(utility.rounded(), support, members.sum(axis=1)), utility.at_least(data.least)
 
-        neighbours = jnp.where(waiting[:, None] & (worth.size[:, None] > members), neighbours, -jnp.inf)
+        sizes = worth.size[:, None] + jnp.where(members, -1, 1)
+        neighbours = jnp.where(waiting[:, None] & (sizes > 0) & (sizes <= data.longest), neighbours, -jnp.inf)
         hopeful = neighbours >= data.least.rounded() * (1 - ESTIMATE_SLACK)
         uphill = ~is_find & (neighbours.max(axis=1) > worth.utility * (1 + ESTIMATE_SLACK))
         wanted = hopeful | uphill[:, None] & (jnp.arange(data.width) == neighbours.argmax(axis=1, keepdims=True))

@@ -117,10 +117,12 @@ def whole_units(values: Any, what: str) -> tuple[np.ndarray, int]:
     check_total(np.abs(array.astype(np.float64)).max(initial=0))
     if array.dtype.kind != "f":
         return array.astype(np.int64), 0
-    tolerance = 4 * np.finfo(array.dtype).eps  # 0.1 + 0.2 is meant as 0.3
+    if array.dtype != np.float64:
+        array = array.astype(str).astype(np.float64)  # the decimals that a float32 was made from
+    noise = 1e-12 + 1e-15 * np.abs(array)  # 19.99 - 18.5 is meant as 1.49
     for decimals in range(MOST_DECIMALS + 1):
-        scaled = array.astype(np.float64) * 10**decimals
-        if (inexact := np.abs(scaled - np.round(scaled)) > tolerance * np.abs(scaled)).sum() == 0:
+        scaled = array * 10**decimals
+        if (inexact := np.abs(scaled - np.round(scaled)) > noise * 10**decimals).sum() == 0:
             check_total(np.abs(scaled).max(initial=0))
             return np.round(scaled).astype(np.int64), decimals
     raise ValueError(f"{what}, {array[inexact][0]}, has more than {MOST_DECIMALS} decimals; round it")

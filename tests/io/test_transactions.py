@@ -1,5 +1,6 @@
 import lzma
 
+import numpy as np
 import pandas as pd
 import pytest
 from samples import as_dict
@@ -16,7 +17,7 @@ def everything(transactions):
 def test_spmf_with_comments_names_item_zero_and_huge_ids(tmp_path):
     huge = 10**25
     text = "\ufeff@CONVERTED_FROM_TEXT\r\n@ITEM=0=green = tea\r\n# a comment\r\n\r\n"
-    text += f"{huge} 0:9:5 4\r\n0  7 0:3:1 -2 {2**53 + 1}\r\n"
+    text += f"{huge} 0:9:5 4\r\n0  7 0:{2**53}:1 -2 {2**53 + 1}\r\n"
     (tmp_path / "data.xz").write_bytes(lzma.compress(text.encode()))
     assert everything(gpuevo.read_transactions(tmp_path / "data.xz")) == {
         ("green = tea",): (2**53 + 6, 2),
@@ -58,8 +59,8 @@ def test_order_lines_are_summed_and_returns_offset(tmp_path):
 @pytest.mark.parametrize(
     ("row", "options", "message"),
     [
-        ("B,tea,two,1", LINES, "line 3: 'quantity' is empty or not a number"),
-        ("B,,2,1", LINES, "line 3: 'item' is empty"),
+        ("B,tea,two,1", LINES, "row 2 under the header: 'quantity' is empty or not a number"),
+        ("B, ,2,1", LINES, "row 2 under the header: 'item' is empty"),
         ("B,tea,2,0.3333333333333", LINES, "more than 9 decimals"),
         ("B,tea,1e15,1e15", LINES, "too large"),
         ("B,tea,2,1", {"order": "order"}, "both an order and an item"),
@@ -71,3 +72,15 @@ def test_bad_order_lines_are_explained(tmp_path, row, options, message):
     (tmp_path / "orders.csv").write_text(f"order,item,quantity,price\nA,tea,1,1\n{row}\n")
     with pytest.raises(ValueError, match=message):
         gpuevo.read_transactions(tmp_path / "orders.csv", **options)
+
+
+def test_a_total_that_disagrees_is_warned_of(tmp_path):
+    (tmp_path / "cut.txt").write_text("1 2:300:100 200\n1 2:100:100 -5\n1 2:300:100 2")
+    with pytest.warns(UserWarning, match=r"line 3: the total .*\(1 such"):
+        gpuevo.read_transactions(tmp_path / "cut.txt")
+
+
+@pytest.mark.parametrize(("price", "meant"), [(19.99 - 18.5, 1.49), (np.float32(24999.99), 24999.99)])
+def test_prices_are_read_as_meant_and_names_trimmed(price, meant):
+    frame = pd.DataFrame({"order": [1, 2], "item": ["tea", " tea "], "quantity": [1, 1], "price": [price] * 2})
+    assert everything(gpuevo.read_transactions(frame, **LINES)) == {("tea",): (2 * meant, 2)}

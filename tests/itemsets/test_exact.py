@@ -12,6 +12,7 @@ from samples import as_dict, every_itemset, public, random_baskets
 import gpuevo
 from gpuevo.itemsets import Itemsets, Transactions, dense_search, exact, projections
 from gpuevo.itemsets.collecting import Collector, Wanted
+from gpuevo.itemsets.model import Finds
 
 seeds = st.integers(0, 10_000)
 VALUES = {
@@ -64,6 +65,22 @@ def test_constraints_and_top_k(seed, shortest, span, support, closed, top_k):
     assert best.complete
     assert as_dict(best).items() <= counting.items()
     assert best.finds.units.tolist() == sorted((utility for utility, _ in counting.values()), reverse=True)[:top_k]
+
+
+@settings(max_examples=200)
+@given(seeds, st.integers(1, 6))
+def test_top_k_among_many_ties(seed, top_k):
+    baskets = random_baskets(seed, rows=5, items=9, density=0.4, values=[1])
+    best = sorted((utility for utility, _ in every_itemset(baskets).values()), reverse=True)[:top_k]
+    assert gpuevo.mine_itemsets(baskets, top_k=top_k).finds.units.tolist() == best
+
+
+def test_a_tie_that_returns_raises_the_threshold_only_once():
+    found = Collector(1, Wanted(), most=2)
+    tied = Finds(np.ones(4, np.int32), np.arange(4, dtype=np.int32), np.full(4, 4), np.ones(4, int))
+    for _ in range(2):
+        found.add(tied.units, lambda: tied)
+    assert found.least == 5
 
 
 @pytest.mark.parametrize("most_items", [8, 6], ids=["whole", "under a prefix"])

@@ -1,0 +1,51 @@
+"""What a user waits for: whole commands, first with an empty compilation cache and then with a warm one."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+
+from reproductions.public_data import data_file, database_file, mixed_table
+from reproductions.records import arguments, record
+
+CASES: dict[str, Any] = {
+    "help": lambda folder: ["--help"],
+    "demo": lambda folder: ["demo"],
+    "tree-magic": lambda folder: ["tree", data_file("numeric/magic.csv.gz"), "--target", "class", "--max-depth", 3],
+    "rules-adult": lambda folder: ["rules", adult_with_a_header(folder), "--target", "income"],
+    "itemsets-chess": lambda folder: ["itemsets", database_file("chess"), "--min-utility", 560_000],
+    "itemsets-connect": lambda folder: ["itemsets", database_file("connect"), "--min-utility", 15_600_000],
+    "itemsets-retail": lambda folder: ["itemsets", database_file("retail"), "--min-utility", 11_520],
+}
+
+
+def adult_with_a_header(folder: str) -> str:
+    X, y = mixed_table("adult")
+    X.assign(income=y).to_csv(f"{folder}/adult.csv", index=False)
+    return f"{folder}/adult.csv"
+
+
+def wait_for(words: list[Any], cache: str) -> tuple[float, float]:
+    """Return a command's seconds and its peak memory in GB (on Linux)."""
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "gpuevo", *map(str, words)]
+    process = subprocess.Popen(command, env=os.environ | {"JAX_COMPILATION_CACHE_DIR": cache})
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    return round(time.perf_counter() - began, 2), round(usage.ru_maxrss / 1e6, 2)
+
+
+def main() -> None:
+    options = arguments(__doc__, "commands", list(CASES)).parse_args()
+    for name in options.only:
+        with tempfile.TemporaryDirectory() as folder:
+            words = CASES[name](folder)
+            (cold, memory), (warm, _) = (wait_for(words, f"{folder}/cache") for _ in range(2))
+        record(options.output, name, {"cold_seconds": cold, "warm_seconds": warm, "peak_gb": memory})
+
+
+if __name__ == "__main__":
+    main()
