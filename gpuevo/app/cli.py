@@ -175,7 +175,14 @@ def demo(seed: Seed = 0, as_json: Json = False) -> None:
     tell("Breast Cancer Wisconsin (Diagnostic), by Wolberg, Street and Mangasarian: 569 tumours, 30 measurements")
     table = load_breast_cancer(as_frame=True)
     frame = table.data.assign(diagnosis=table.target_names[table.target])
-    classify(gpuevo.TreeClassifier(max_depth=3, random_state=seed, progress=True), frame, "diagnosis", [], 0.3, as_json)
+    classify(
+        gpuevo.TreeClassifier(max_depth=3, alpha=0.005, random_state=seed, progress=True),
+        frame,
+        "diagnosis",
+        [],
+        0.3,
+        as_json,
+    )
 
 
 def main() -> None:

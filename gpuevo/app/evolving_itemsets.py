@@ -82,6 +82,7 @@ class Evolution:
                 algorithm = dataclasses.replace(algorithm, capacity=capacity)
                 longest = jax.device_put(np.int32(self.wanted.max_length))
                 self.data = dataclasses.replace(self.data, least=wide(self.least), longest=longest)
+                self.mark(time.perf_counter(), len(known.units))
                 seeds = known.words[np.argsort(-known.units, kind="stable")[: capacity // 4]]
                 padded = np.pad(seeds, ((0, power_of_two(len(seeds), 1024) - len(seeds)), (0, 0)))
                 state = queue(start(self.key, algorithm, self.data, None)[0], padded)

@@ -24,6 +24,8 @@ from gpuevo.itemsets.transactions import Transactions, as_transactions, least_un
 
 AUTO_SECONDS = 300
 MOST_ITEMSETS = 3_000_000
+MOST_ENTRIES = 60_000_000  # items in all itemsets together, which is what takes memory and time
+FINISHING_SHARE = 0.1  # of the time limit, left for sorting what evolution found
 PATIENCE = 50
 SECONDS_FOR_BEST = 3  # spent on finding the best utility when nothing reaches the threshold
 STOPS = {
@@ -68,8 +70,9 @@ def mine_itemsets(
         max_length: The most.
         min_support: The fewest transactions that must hold it.
         closed: Keep only itemsets that no item can be added to without losing a transaction.
-        max_itemsets: If more qualify, keep only this many of the best, and call the answer incomplete.
-        time_limit: The most seconds to search; by default 300 for `"auto"`, and no limit otherwise.
+        max_itemsets: If more qualify, keep only this many of the best, and call the answer incomplete. Fewer
+            are kept if they would hold over 60 million items in all.
+        time_limit: About the most seconds to take; by default 300 for `"auto"`, and no limit otherwise.
         generations: Evolve for this many, with no default time limit or patience.
         patience: Stop evolving after this many generations without a find, once every find is explored.
         memory_budget: The most device memory to take, in bytes or as text like `"2GB"`.
@@ -108,11 +111,11 @@ def mine_itemsets(
             reason = miner.evolve(key, generations, patience)
         best = 0 if len(miner.finds.units) else miner.best_utility(SECONDS_FOR_BEST if reason == "proved" else 0)
 
-    finds = miner.finds if len(miner.finds.units) <= most else miner.finds.ranked().take(np.arange(most))
+    finds = miner.finds if len(miner.finds.units) <= miner.most else miner.finds.ranked().take(np.arange(miner.most))
     proved = reason == "proved"
     note = STOPS[reason]
     if miner.overflowed:
-        note = f"more than {limit:,} itemsets qualify, and only the best {'' if proved else 'seen '}are kept"
+        note = f"too many itemsets qualify, and only the {len(finds.units):,} best {'' if proved else 'seen '}are kept"
     elif top_k is not None and proved:
         note = "exact search proved that no other itemset is worth more than the last"
     return Itemsets.of(finds, transactions, proved and not miner.overflowed, note, best, miner.timeline)
@@ -143,7 +146,7 @@ class _Miner:
             if reason == "limit":
                 self.overflowed = not self.only_best
                 reason = self._best_first(deadline, advance)
-        self.search.seconds += time.perf_counter() - self.began
+        self._mark(time.perf_counter(), len(self.finds.units))
         return reason
 
     def _best_first(self, deadline: float, advance: Any) -> str:
@@ -175,6 +178,10 @@ class _Miner:
                 reason = "interrupt"
             elif most == math.inf and found.count > self.most:
                 reason = "limit"
+            elif most == math.inf and found.entries > MOST_ENTRIES:
+                # The best ones are likely to be longer still.
+                reason, self.most = "limit", max(found.count * MOST_ENTRIES // (4 * found.entries), 1)
+                found.most = self.most
             elif time.perf_counter() > deadline:
                 reason = "time_limit"
             if reason != "proved":
@@ -185,6 +192,7 @@ class _Miner:
         return reason
 
     def _mark(self, moment: float, count: int) -> None:
+        self.search.seconds = moment - self.began  # here the limit is on the clock, compiling and all
         self.timeline.append((moment - self.began, min(max(count, self.timeline[-1][1]), self.most)))
 
     def best_utility(self, seconds: float) -> int:
@@ -204,6 +212,7 @@ class _Miner:
         if not len(originals):
             return "proved"  # no item is in transactions that are worth enough
         data = build_baskets(whole, len(originals), least, self.budget)
+        self.search.time_limit *= 1 - FINISHING_SHARE
         evolution = Evolution(self.search, key, data, originals, self.wanted, least, self.most, self._mark)
         reason = evolution.run(self.finds, generations, patience, self.budget)
         self.finds, self.best_seen = evolution.finds, evolution.best_short

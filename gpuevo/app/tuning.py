@@ -20,6 +20,7 @@ LOWEST_ROWS = 0.2  # no rung costs less than this many rows
 BEYOND_CHANCE = 3.0  # standard errors by which held-out predictions must agree with the labels
 AS_GOOD = 0.25  # standard errors within which the smaller model wins
 FEWEST_PER_CLASS = 3
+FOLDS = {5_000: (5, 5), 15_000: (3, 3), 100_000: (3, 2), np.inf: (4, 1)}  # below so many rows: parts, parts used
 TIME_SHARE = 0.5
 
 
@@ -41,8 +42,8 @@ def ladder(class_rows: np.ndarray, class_weight: np.ndarray) -> list[float]:
 
 
 def held_out_masks(labels: np.ndarray, seed: int) -> list[np.ndarray]:
-    """Return stratified folds: five of a small table, three of a larger, and one quarter of a huge one."""
-    parts, used = (5, 5) if len(labels) < 5_000 else (3, 3) if len(labels) < 100_000 else (4, 1)
+    """Return stratified folds: the larger the table, the fewer."""
+    parts, used = next(folding for most_rows, folding in FOLDS.items() if len(labels) < most_rows)
     order = np.random.default_rng(seed).permutation(len(labels))
     folds = np.empty(len(labels), np.uint8)
     folds[order[np.argsort(labels[order], kind="stable")]] = np.resize(np.arange(parts, dtype=np.uint8), len(labels))

@@ -101,11 +101,8 @@ def build_baskets(whole: Projections, items: int, least: int, budget: int, dense
     width = round_up(max(items, 1), 8)
     rows = round_up(max(len(whole.node), 1), max(128, power_of_two(len(whole.node)) // 16))
     sizes = np.abs(whole.units)
-    bits = next(
-        bits
-        for bits in (8, 6, 4, 2, 1)
-        if sums(whole.item, np.minimum(sizes, 2**bits - 1), width).max() < 2**24 or bits == 1
-    )
+    longest = int(np.bincount(whole.item, minlength=1).max())
+    bits = min(max(24 - longest.bit_length(), 1), 8)
     shifts = np.arange(0, max(int(sizes.max(initial=0)).bit_length(), 1), bits)
     if dense is None:
         dense = rows * width <= max(DENSE_CELLS, len(sizes) / DENSE_SHARE)
@@ -116,15 +113,18 @@ def build_baskets(whole: Projections, items: int, least: int, budget: int, dense
             f"{shown_bytes(budget)}; raise it, or raise the threshold"
         )
 
+    cells = whole.row * np.int64(width) + whole.item
+
     def layer(values: np.ndarray, kind: Any) -> np.ndarray:
         if not dense:
             return values.astype(kind)
-        matrix = np.zeros((rows, width, *values.shape[1:]), kind)
-        matrix[whole.row, whole.item] = values
-        return matrix
+        matrix = np.zeros(rows * width, kind)
+        matrix[cells] = values.astype(kind)
+        return matrix.reshape(rows, width)
 
     small = np.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
-    digits = np.sign(whole.units)[:, None] * (sizes[:, None] >> shifts & 2**bits - 1)
+    signs = np.sign(whole.units).astype(np.int16)
+    digits = [layer(signs * ((sizes >> shift).astype(np.uint8) & 2**bits - 1), small) for shift in shifts]
     bitmaps = np.zeros((width, rows // 32), np.uint32)
     np.add.at(
         bitmaps.reshape(-1),
@@ -135,7 +135,7 @@ def build_baskets(whole: Projections, items: int, least: int, budget: int, dense
     arrays = {
         "has": layer(np.ones(len(sizes), np.float32), small),
         "utility": layer(whole.units, np.float32),
-        "digits": layer(digits.astype(np.float32), small),
+        "digits": np.stack(digits, axis=-1),
         "places": None if dense else (whole.row.astype(np.int32), whole.item.astype(np.int32)),
         "weight": np.pad(whole.weight, (0, rows - len(whole.weight))).astype(np.int32),
         "bitmaps": bitmaps,

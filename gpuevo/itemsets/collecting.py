@@ -32,20 +32,21 @@ class Collector:
     def __init__(self, least: int, wanted: Wanted, most: float = math.inf) -> None:
         self.least, self.wanted, self.most = least, wanted, most
         self.count = 0
+        self.entries = 0  # items in all the itemsets ever taken
         self.timeline: list[tuple[float, int]] = []  # clock readings, and the count at each
         self._units: list[np.ndarray] = []
         self._pieces: list[Callable[[], Finds]] = []
 
-    def add(self, units: np.ndarray, decode: Callable[[], Finds]) -> None:
-        """Take itemsets worth `units`. They are decoded only when that is needed, which is mostly at the end."""
+    def add(self, units: np.ndarray, entries: int, decode: Callable[[], Finds]) -> None:
+        """Take itemsets worth `units`, of `entries` items in all. They are decoded only when that is needed."""
         if self.wanted != Wanted():
             finds = decode()
             finds = finds.take(self.wanted.among(finds))
-            units, decode = finds.units, lambda: finds
+            units, entries, decode = finds.units, len(finds.items), lambda: finds
         if len(units):
             self._units.append(units)
             self._pieces.append(decode)
-            self.count += len(units)
+            self.count, self.entries = self.count + len(units), self.entries + entries
         if self.count > 1.5 * self.most:
             finds = self.finds()
             self._units, self._pieces, self.count = [finds.units], [lambda: finds], len(finds.units)

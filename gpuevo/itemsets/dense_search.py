@@ -239,7 +239,8 @@ def search(problem: Problem, prefix: np.ndarray, items: np.ndarray, found: Colle
         measured = measured[: int(count)]
         units = Wide(measured[:, -3], measured[:, -2]).on_host()  # type: ignore[arg-type]
         kept = np.flatnonzero(units >= found.least)
-        found.add(units[kept], functools.partial(_decode, measured, units, kept, prefix, numbers))
+        entries = int(np.bitwise_count(measured[:, :-3]).sum()) + len(measured) * (len(prefix) - 1)
+        found.add(units[kept], entries, functools.partial(_decode, measured, units, kept, prefix, numbers))
         # A threshold that rises is of use only if the loop hears of it soon.
         steps = max(
             min(int(FLOPS_A_CALL / (2 * batch * problem.last_pairs.size)), 4 * steps if found.most < np.inf else 512), 1

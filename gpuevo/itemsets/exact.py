@@ -5,7 +5,7 @@ they are dense or done; that keeps sparse data sparse.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import jax
 import numpy as np
@@ -46,27 +46,33 @@ def search(
         if batch is not whole:
             batch = merged(pruned(batch, found.least, found.wanted.min_support))
         if device:
-            for node in np.flatnonzero(np.bincount(batch.node[batch.row]) >= dense_search.FEWEST_ENTRIES):
-                own = batch.node[batch.row] == node
-                items = np.flatnonzero(np.bincount(batch.item[own]))
-                if len(items) < dense_search.MOST_ITEMS and dense_search.suits(
-                    single := batch.only(own), len(items), budget
-                ):
-                    single = single if len(items) == len(originals) else renumbered(single, items, len(originals))
-                    problem = dense_search.build_problem(single, len(items))
-                    yield from dense_search.search(
-                        problem, originals[batch.prefixes[node]], originals[items], found, budget
-                    )
-                    batch = batch.only(~own)
+            batch = yield from _search_dense(batch, originals, found, budget)
         if len(batch.item):
             added = extensions(batch)
             units = sums(added.of_entry, batch.base[batch.row] + batch.units, len(added.node))
             kept = np.flatnonzero(units >= found.least)
             finds = _finds(batch, added, kept, units, originals)
-            found.add(finds.units, functools.partial(Finds, *finds))
+            found.add(finds.units, len(finds.items), functools.partial(Finds, *finds))
             if batch.prefixes.shape[1] + 1 < found.wanted.max_length:
                 stack.append(children(batch, added, subtree_bounds(batch, added) >= found.least, BATCH_ENTRIES))
         yield
+
+
+def _search_dense(
+    batch: Projections, originals: np.ndarray, found: Collector, budget: int
+) -> Generator[None, None, Projections]:
+    """Search on the device the projections that suit it, and return the rest."""
+    done = np.zeros(len(batch.prefixes), bool)
+    sizes = np.bincount(batch.node, np.diff(batch.starts()), len(done))
+    for node in np.flatnonzero(sizes >= dense_search.FEWEST_ENTRIES):
+        single = batch if len(done) == 1 else batch.only((batch.node == node)[batch.row])
+        items = np.flatnonzero(np.bincount(single.item))
+        if dense_search.suits(single, len(items), budget):
+            single = single if len(items) == len(originals) else renumbered(single, items, len(originals))
+            problem = dense_search.build_problem(single, len(items))
+            yield from dense_search.search(problem, originals[batch.prefixes[node]], originals[items], found, budget)
+            done[node] = True
+    return batch.only(~done[batch.node][batch.row]) if done.any() else batch
 
 
 def _finds(batch: Projections, added: Extensions, kept: np.ndarray, units: np.ndarray, originals: np.ndarray) -> Finds:

@@ -136,7 +136,7 @@ def test_evolving_keeps_to_a_length_and_to_the_best_when_too_many_qualify():
     found = gpuevo.mine_itemsets(BASKETS, min_utility=1, max_length=3, max_itemsets=30, method="evolve")
     best = sorted((utility for key, (utility, _) in every_itemset(BASKETS).items() if len(key) <= 3), reverse=True)
     assert found.finds.units.tolist() == best[:30]
-    assert "best seen" in found.note
+    assert "30 best seen" in found.note
 
 
 def test_auto_evolves_from_what_exact_search_had(monkeypatch):

@@ -79,7 +79,7 @@ def test_a_tie_that_returns_raises_the_threshold_only_once():
     found = Collector(1, Wanted(), most=2)
     tied = Finds(np.ones(4, np.int32), np.arange(4, dtype=np.int32), np.full(4, 4), np.ones(4, int))
     for _ in range(2):
-        found.add(tied.units, lambda: tied)
+        found.add(tied.units, 4, lambda: tied)
     assert found.least == 5
 
 
@@ -126,8 +126,16 @@ def test_a_threshold_too_high_names_the_best_utility():
 def test_an_answer_that_explodes_keeps_the_best_and_says_so():
     found = gpuevo.mine_itemsets([{item: 2**item for item in range(40)}], min_utility=1, max_itemsets=500)
     assert not found.complete
-    assert "more than 500" in found.note
+    assert "the 500 best" in found.note
     assert found.finds.units.tolist() == list(range(2**40 - 1, 2**40 - 501, -1))
+
+
+def test_fewer_are_kept_of_long_itemsets(monkeypatch):
+    monkeypatch.setattr("gpuevo.app.mining_itemsets.MOST_ENTRIES", 4000)
+    found = gpuevo.mine_itemsets([{item: 2**item for item in range(40)}], min_utility=1)
+    assert not found.complete
+    assert 0 < len(found) < 1000
+    assert found.finds.units.tolist() == list(range(2**40 - 1, 2**40 - 1 - len(found), -1))
 
 
 def test_a_time_limit_gives_an_incomplete_answer():
