@@ -79,7 +79,7 @@ def choose_alpha(search: Search, seed: int, algorithm: Any, data: Table, labels:
                 key = jax.random.key((seed + 1 + fold) % 2**32)
                 results[fold] = search.run(key, priced, training, generations, resume=results[fold])
                 tallies.append(jax.device_get(priced.tally(results[fold].state, held_out)))
-            confusion = np.sum([tallied.confusion for tallied in tallies], axis=0, dtype=np.float64)
+            confusion = np.array([tallied.confusion for tallied in tallies], np.float64).sum(axis=0)
             weighted = confusion * class_weight[:, None]
             accuracy = np.trace(weighted) / max(weighted.sum(), 1e-30)
             size = float(np.mean([tallied.size for tallied in tallies]))
