@@ -103,11 +103,14 @@ class Evolution:
         while not result.state.full and result.state.found <= 2 * self.most + seeds:
             before = max(int(result.state.found), seeds)
             generations = int(min(ROUND_GENERATIONS, self._left))
+            spent = self.search.seconds
             result = self.search.run(self.key, algorithm, self.data, generations, resume=result)
             found = np.asarray(result.history.progress)
             self._left -= len(found)
             self._waited = len(found) - 1 - int(found.argmax()) if found[-1] > before else self._waited + len(found)
-            self.mark(time.perf_counter(), int(found[-1]) + known - seeds)
+            moments = time.perf_counter() - np.linspace(0, self.search.seconds - spent, len(found), False)[::-1]
+            for moment, count in zip(moments.tolist(), found.tolist(), strict=True):
+                self.mark(moment, count + known - seeds)
             if self.search.reason != "generations" or self._left == 0:
                 return result, self.search.reason
             if self.search.spent(1):

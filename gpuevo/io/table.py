@@ -3,6 +3,7 @@
 import bz2
 import collections
 import contextlib
+import functools
 import gzip
 import lzma
 import os
@@ -29,8 +30,9 @@ MISSING_MARKS = pa.array(["", "na", "n/a", "nan", "null", "?"])
 def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
     """Return the table in a Parquet file, or in a UTF-8 CSV file with a header, compressed or not.
 
-    An empty cell is a missing value. So is `NA`, `NaN`, `null` or `?` in a column of numbers; in a column of
-    text those are text. A column with a code like `007` is text.
+    Cells are parted by commas, semicolons or tabs, as the header shows. An empty cell is a missing value. So is `NA`,
+    `NaN`, `null` or `?` in a column of numbers; in a column of text those are text. A column with a code like `007`
+    is text.
     """
     return read_columns(path, text=())
 
@@ -63,27 +65,44 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
 
 
 def _read_csv(content: bytes, text: Sequence[str]) -> pd.DataFrame:
+    header = content[: 2**20].lstrip().partition(b"\n")[0]
+    parsing = csv.ParseOptions(
+        delimiter=max(",;\t", key=lambda separator: header.count(separator.encode())),
+        newlines_in_values=True,
+        invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+    )
+
     def parse(threads: bool) -> pa.Table:
-        options = csv.ReadOptions(use_threads=threads, block_size=2**24), csv.ParseOptions(newlines_in_values=True)
+        options = csv.ReadOptions(use_threads=threads, block_size=2**24), parsing
         with csv.open_csv(pa.BufferReader(content), *options) as head:
             as_text = dict.fromkeys(head.schema.names, pa.string())
         convert = csv.ConvertOptions(null_values=[""], strings_can_be_null=True, column_types=as_text)
         return csv.read_csv(pa.BufferReader(content), *options, convert)
 
+    content.decode()  # anything but UTF-8 is refused here, by name
     try:
         table = parse(threads=True)
     except pa.ArrowInvalid:
-        content.decode()
         table = parse(threads=False)  # it fails again, and this time names the row
+    table = _tidied(table)
     if repeated := [name for name, uses in collections.Counter(table.column_names).items() if uses > 1]:
         raise ValueError(f"more than one column is named {listed(repeated)}; rename or remove the repeats")
     columns = {name: table[name] if name in text else _typed(table[name]) for name in table.column_names}
     return pa.table(columns).to_pandas()
 
 
+def _tidied(table: pa.Table) -> pa.Table:
+    """Return a table of text without padding, empty rows, or columns that have neither a name nor a value."""
+    trimmed = (pc.utf8_trim_whitespace(column) for column in table.columns)
+    columns = [pc.if_else(pc.equal(column, ""), None, column) for column in trimmed]
+    names = [name.strip() for name in table.column_names]
+    kept = [place for place, column in enumerate(columns) if names[place] or column.null_count < len(column)]
+    return pa.table(columns, names).select(kept).filter(functools.reduce(pc.or_, map(pc.is_valid, columns)))
+
+
 def _typed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return a column of text as numbers or booleans, if it holds nothing else but marks for missing values."""
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(column))
+    text = pc.utf8_lower(column)
     values = pc.if_else(pc.is_in(text, MISSING_MARKS), None, text)
     if values.null_count == len(values):
         return column if column.null_count < len(column) else column.cast(pa.float64())

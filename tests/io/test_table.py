@@ -1,6 +1,7 @@
 import gzip
 
 import pandas as pd
+import pytest
 
 import gpuevo
 
@@ -18,3 +19,14 @@ def test_types_missing_values_and_codes(tmp_path):
         "day": ["2020-01-02", None, "2020-01-03"],
     }
     pd.testing.assert_frame_equal(frame, pd.DataFrame(expected))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a;b\n1;x\n2;y\n", "a\tb\r\n1\tx\r\n2\ty\r\n", "\ufeffa , b\n 1, x\n  \n2 ,y \n", "a,b,,\n1,x,,\n,,,\n2,y,,\n"],
+)
+def test_separators_padding_and_empty_rows_change_nothing(tmp_path, text):
+    (tmp_path / "table.csv").write_bytes(text.encode())
+    pd.testing.assert_frame_equal(
+        gpuevo.read_table(tmp_path / "table.csv"), pd.DataFrame({"a": [1, 2], "b": ["x", "y"]})
+    )
