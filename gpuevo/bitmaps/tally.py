@@ -30,23 +30,22 @@ class Tally(NamedTuple):
 Fitness = Callable[[Tally], jax.Array]
 
 
+def product(first: jax.Array, second: Rate) -> jax.Array:
+    """Return a product that is rounded the same way in every compiled program.
+
+    XLA may fuse a product with the sum that follows, and turns some quotients into products. One program would
+    then break a tie differently from another, and a batch of runs would part from the single runs.
+    """
+    return lax.reduce_precision(first * second, exponent_bits=8, mantissa_bits=22)
+
+
 def tally(table: Table, counts: jax.Array, labels: jax.Array, size: jax.Array) -> Tally:
     """Tally a model that parts the rows into groups, from their `counts`, `(groups, classes)`, and `labels`."""
     predicted = labels[:, None] == jnp.arange(table.classes)
     # Summed as integers, so that no order of summing can change the result.
     correct = jnp.where(predicted, counts, 0).sum(axis=0)
     confusion = jnp.where(predicted[:, None, :], counts[:, :, None], 0).sum(axis=0)
-    return Tally((correct * table.class_weight).sum() / table.total_weight, confusion, size)
-
-
-def less_cost(accuracy: jax.Array, alpha: Rate, size: jax.Array) -> jax.Array:
-    """Return `accuracy - alpha * size`, rounded the same way in every compiled program.
-
-    `alpha` is taken in two halves, whose products are exact. Otherwise a fused multiply-add in one program and
-    none in another would break ties differently, and a batch of runs would part from the single runs.
-    """
-    coarse = lax.reduce_precision(jnp.asarray(alpha), exponent_bits=8, mantissa_bits=11)
-    return accuracy - coarse * size - (alpha - coarse) * size
+    return Tally(product(product(correct, table.class_weight).sum(), 1 / table.total_weight), confusion, size)
 
 
 def highest_plausible(sample: Table, accuracy: jax.Array) -> jax.Array:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from gpuevo.bitmaps.layout import round_up
 from gpuevo.bitmaps.ordered import GROUP
 from gpuevo.bitmaps.table import Table, require_table
-from gpuevo.bitmaps.tally import Fitness, Tally, less_cost, majority, marginal_worth, users_fitness
+from gpuevo.bitmaps.tally import Fitness, Tally, majority, marginal_worth, product, users_fitness
 from gpuevo.engine import settings
 from gpuevo.engine.draws import split, uniform
 from gpuevo.engine.evolve import on_mesh
@@ -151,7 +151,7 @@ class Covering:
 
     def _fitness(self, tallied: Tally) -> jax.Array:
         if self.fitness is None:
-            return less_cost(tallied.accuracy, self.alpha, tallied.size)
+            return tallied.accuracy - product(tallied.size, self.alpha)
         return users_fitness(self.fitness, tallied)
 
     def _judge(self, data: Table, genomes: Genome) -> jax.Array:

@@ -12,6 +12,7 @@ from gpuevo.bitmaps.packing import everywhere
 from gpuevo.bitmaps.sampling import sample_bitmaps
 from gpuevo.bitmaps.splitting import Goal, best_test
 from gpuevo.bitmaps.table import Table, class_counts
+from gpuevo.bitmaps.tally import product
 from gpuevo.engine.draws import pick, spread
 from gpuevo.engine.selection import either
 from gpuevo.rules.genome import Genome, conditions, length
@@ -113,7 +114,11 @@ def climb(
         covers = jnp.stack([others & passing, others & ~passing, others])
         found = jax.vmap(appraise, (None, None, 0, None, 0))(table, place, options, label, covers)
         chosen = jnp.argmax(
-            jnp.where(growing, found.won / jnp.maximum(now.won, 1) - found.lost / jnp.maximum(now.lost, 1), found.gain)
+            jnp.where(
+                growing,
+                product(found.won, jnp.maximum(now.lost, 1)) - product(found.lost, jnp.maximum(now.won, 1)),
+                found.gain,
+            )
         )
         option, appraisal = jax.tree.map(lambda leaf: leaf[chosen], (options, found))
         literals, now = either(growing | (appraisal.gain >= now.gain), (option, appraisal), (literals, now))
