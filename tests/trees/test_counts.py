@@ -59,6 +59,7 @@ def test_edits_equal_those_of_nested_trees(seed, swap):
     np.testing.assert_array_equal(genome.repair(junk), flat(nested(np.where(np.arange(SLOTS) < 15, junk, LEAF))))
 
 
+@pytest.mark.filterwarnings("ignore:column 'town' is read as categories")  # in a few rows, towns look like ids
 @given(seeds, st.integers(5, 1000), st.integers(2, 4))
 def test_whole_and_partial_counts_equal_routing_each_row(seed, rows, classes):
     rng = np.random.default_rng(seed)
