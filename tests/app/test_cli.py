@@ -19,7 +19,7 @@ def gpuevo_command(monkeypatch, capsys):
     def call(*arguments):
         monkeypatch.setattr("sys.argv", ["gpuevo", *map(str, arguments)])
         monkeypatch.setattr("warnings.showwarning", None)  # the command replaces it
-        monkeypatch.setattr(cli, "set_up_jax", lambda: None)
+        monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # so that it is put back afterwards
         with pytest.raises(SystemExit) as ending:
             cli.main()
         return ending.value.code or 0, *capsys.readouterr()

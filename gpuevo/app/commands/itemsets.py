@@ -1,0 +1,72 @@
+"""`gpuevo itemsets`."""
+
+import enum
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import gpuevo
+from gpuevo.app.commands.options import Generations, Json, MemoryBudget, Patience, Progress, Seed, TimeLimit
+from gpuevo.app.console import set_up_jax, tell
+
+
+class Method(enum.StrEnum):
+    auto = "auto"
+    exact = "exact"
+    evolve = "evolve"
+
+
+class Format(enum.StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    spmf = "spmf"
+
+
+def itemsets(
+    file: Annotated[Path, Argument(metavar="FILE", help="An SPMF utility file, or order lines in CSV or Parquet.")],
+    min_utility: Annotated[float | None, Option(help="The least that an itemset must be worth.")] = None,
+    min_share: Annotated[float | None, Option(help="The same, as a share of the total utility.")] = None,
+    top_k: Annotated[int | None, Option(help="Find this many of the best instead.")] = None,
+    method: Annotated[Method, Option(help="auto tries exact for half of the time limit, then evolves.")] = Method.auto,
+    order: Annotated[str | None, Option(metavar="COLUMN", help="Order lines: the order that a line is in.")] = None,
+    item: Annotated[str | None, Option(metavar="COLUMN", help="Order lines: the item.")] = None,
+    quantity: Annotated[str | None, Option(metavar="COLUMN", help="Order lines: how many; 1 by default.")] = None,
+    price: Annotated[str | None, Option(metavar="COLUMN", help="Order lines: unit price; 1 by default.")] = None,
+    min_length: Annotated[int, Option(help="The fewest items in an itemset.")] = 1,
+    max_length: Annotated[int | None, Option(help="The most items in an itemset.")] = None,
+    min_support: Annotated[int, Option(help="The fewest transactions that must hold it.")] = 1,
+    closed: Annotated[bool, Option("--closed", help="Only itemsets with no superset of equal support.")] = False,
+    max_itemsets: Annotated[int, Option(help="If more qualify, keep only this many of the best.")] = 3_000_000,
+    form: Annotated[Format, Option("--format", help="How to write the result.")] = Format.table,
+    show: Annotated[int, Option(min=0, help="The rows of the table. Other formats give every itemset.")] = 20,
+    generations: Generations = None,
+    patience: Patience = None,
+    time_limit: TimeLimit = None,
+    memory_budget: MemoryBudget = None,
+    seed: Seed = 0,
+    progress: Progress = True,
+    as_json: Json = False,
+) -> None:
+    """Find the sets of items that earn the most together."""
+    flags = dict(locals())
+    if [min_utility, min_share, top_k].count(None) != 2:
+        raise ValueError("give exactly one of --min-utility, --min-share and --top-k")
+    set_up_jax()
+    from gpuevo.app.itemset_output import write_itemsets
+
+    began = time.perf_counter()
+    baskets = gpuevo.read_transactions(
+        file, **{name: flags.pop(name) for name in ("order", "item", "quantity", "price")}
+    )
+    read = time.perf_counter()
+    found = gpuevo.mine_itemsets(
+        baskets, **{name: flags[name] for name in flags.keys() - {"file", "form", "show", "as_json"}}
+    )
+    tell(f"{baskets}; read in {read - began:.1f} s, mined in {time.perf_counter() - read:.1f} s")
+    if as_json or form != Format.table:
+        tell(found.summary())
+    write_itemsets(found, Format.json if as_json else form, show, sys.stdout)

@@ -1,0 +1,14 @@
+"""The options that several commands share."""
+
+from typing import Annotated
+
+from typer import Option
+
+Population = Annotated[int, Option(help="The size of the population.")]
+Generations = Annotated[int | None, Option(help="Run this many, with no default patience or time limit.")]
+Patience = Annotated[int | None, Option(help="Stop after this many generations without progress.")]
+TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="The most time to search, compiling aside.")]
+MemoryBudget = Annotated[str | None, Option(metavar="SIZE", help="The most device memory to take, like 2GB.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same answer.")]
+Progress = Annotated[bool, Option(help="Show progress on standard error.")]
+Json = Annotated[bool, Option("--json", help="Write the result as JSON.")]
