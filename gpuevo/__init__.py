@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gpuevo.engine.result import Metrics, Result
     from gpuevo.engine.run import run
     from gpuevo.engine.selection import linear_ranking, roulette, tournament
+    from gpuevo.io.panel import read_panel
     from gpuevo.io.table import read_table
     from gpuevo.io.transactions import read_transactions
 
@@ -32,6 +33,7 @@ __all__ = [
     "itemsets",
     "linear_ranking",
     "mine_itemsets",
+    "read_panel",
     "read_table",
     "read_transactions",
     "roulette",
@@ -52,6 +54,7 @@ _HOMES = {
     "engine.result": ("Metrics", "Result"),
     "engine.run": ("run",),
     "engine.selection": ("linear_ranking", "roulette", "tournament"),
+    "io.panel": ("read_panel",),
     "io.table": ("read_table",),
     "io.transactions": ("read_transactions",),
 }

@@ -37,7 +37,7 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
     return read_columns(path, text=())
 
 
-def read_columns(path: str | os.PathLike[str], text: Sequence[str]) -> pd.DataFrame:
+def read_columns(path: Any, text: Sequence[Any] = (), **options: Any) -> pd.DataFrame:
     """Return what `read_table` does, with the CSV columns named in `text` left as they are written."""
     try:
         content = read_bytes(path)

@@ -1,0 +1,19 @@
+"""The options of every command that reads a file. Each is named after the readers' argument."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+NAMES = ("encoding", "separator", "decimal", "header", "day_first", "sheet")
+
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's encoding, like cp1252.")]
+Separator = Annotated[str | None, Option(metavar="MARK", help="What parts the cells: a character, tab or space.")]
+Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: . or ,")]
+Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")]
+DayFirst = Annotated[bool | None, Option("--day-first/--month-first", help="How to read a date like 03/04/2020.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook, by name or position.")]
+
+
+def take_reading_options(flags: dict[str, Any]) -> dict[str, Any]:
+    """Remove the reading options from a command's `flags`, and return them."""
+    return {name: flags.pop(name) for name in NAMES if name in flags}

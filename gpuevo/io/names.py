@@ -1,0 +1,54 @@
+"""Finding the column that a user means."""
+
+import difflib
+import numbers
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from gpuevo.tables.frames import listed
+
+
+def folded(name: Any) -> str:
+    """Return a name without its case and padding, and with one space for each run of spaces or underscores."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
+
+
+def bare(name: Any) -> str:
+    """Return the letters and digits of a name, by which well-known columns are recognised."""
+    return re.sub(r"[^\w%]|_", "", folded(name))
+
+
+def matching(columns: Iterable[Any], wanted: Any) -> list[Any]:
+    """Return the columns named `wanted` or, failing that, those that differ from it only in case and padding."""
+    columns, loose = list(columns), folded(wanted)
+    return [name for name in columns if name == wanted] or [name for name in columns if folded(name) == loose]
+
+
+def find_column(columns: Iterable[Any], wanted: str | int, what: str) -> Any:
+    """Return the column with the name `wanted`, whatever its case and padding, or else at that position.
+
+    Positions count from 0, or back from -1; `first` and `last` are positions too. `what` starts an error's message.
+    """
+    columns = list(columns)
+    if len(found := matching(columns, wanted)) == 1:
+        return found[0]
+    if found:
+        raise ValueError(f"{what}: {wanted!r} could be any of {listed(found)}; give the exact name")
+    text = {"first": "0", "last": "-1"}.get(folded(wanted), str(wanted).strip())
+    if isinstance(wanted, str | numbers.Integral) and re.fullmatch(r"-?[0-9]{1,18}", text):
+        if -len(columns) <= int(text) < len(columns):
+            return columns[int(text)]
+        raise ValueError(f"{what}: there is no column {text}; positions run from 0 to {len(columns) - 1}")
+    by_folded = {folded(name)[:200]: name for name in columns}
+    close = difflib.get_close_matches(folded(wanted)[:200], by_folded, 1)
+    advice = f"did you mean {by_folded[close[0]]!r}?" if close else f"the columns are {listed(columns)}"
+    raise ValueError(f"{what}: there is no column {wanted!r}; {advice}")
+
+
+def find_columns(columns: Iterable[Any], wanted: Sequence[str], what: str) -> list[Any]:
+    """Return the columns that a flag names, once each or in lists with commas."""
+    columns = list(columns)
+    parts = (part for given in wanted for part in ([given] if matching(columns, given) else given.split(",")))
+    return list(dict.fromkeys(find_column(columns, part, what) for part in parts))

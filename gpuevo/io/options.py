@@ -1,0 +1,43 @@
+"""The options that every reader takes."""
+
+import codecs
+import dataclasses
+import os
+from typing import IO, Any
+
+Source = str | os.PathLike[str] | IO[Any]
+
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "spaces": " ", "comma": ",", "semicolon": ";"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """What the user has settled about a file. `None` leaves it to the file."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    day_first: bool | None = None
+    sheet: str | int | None = None
+
+    def __post_init__(self) -> None:
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)  # which refuses codecs that are not for text, too
+                codecs.getincrementaldecoder(self.encoding)
+            except (LookupError, TypeError, ValueError):
+                raise ValueError(f"there is no encoding {self.encoding!r}; give one like 'cp1252' or 'utf-8'") from None
+        if self.separator is not None:
+            mark = SEPARATOR_NAMES.get(str(self.separator).lower(), self.separator)
+            if not (isinstance(mark, str) and len(mark) == 1 and mark.isascii()) or mark in '"\r\n\0':
+                raise ValueError(f"separator must be one ASCII character, 'tab' or 'space', not {self.separator!r}")
+            object.__setattr__(self, "separator", mark)
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
+        for name in ("header", "day_first"):
+            # Not 0 or 1: to pandas, header=0 means that there is one.
+            if not isinstance(value := getattr(self, name), bool | None):
+                raise ValueError(f"{name} must be True, False or None, not {value!r}")
+        if isinstance(self.sheet, bool) or not isinstance(self.sheet, str | int | None):
+            raise ValueError(f"sheet must be a name or a position, not {self.sheet!r}")

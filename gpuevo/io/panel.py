@@ -1,0 +1,219 @@
+"""Reading a panel: one or more time series with the same columns."""
+
+import collections
+import decimal
+import numbers
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from gpuevo.io.dates import Dates
+from gpuevo.io.names import folded
+from gpuevo.io.options import Options
+from gpuevo.io.panel_keys import Columns, Series, as_series, series_column, take_dates
+from gpuevo.io.prices import with_price_names
+from gpuevo.io.table import read_columns
+from gpuevo.tables.frames import listed
+
+ONLY_SERIES = "series"
+PACKED = (".gz", ".xz", ".bz2", ".zip", ".zst")
+TABLES = (".csv", ".tsv", ".txt", ".dat", ".data", ".xlsx", ".xlsm", ".parquet", ".pq", ".arff")
+
+
+def read_panel(
+    source: Any,
+    *,
+    date: str | int | None = None,
+    series: str | int | None = None,
+    adjusted: bool | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    day_first: bool | None = None,
+    sheet: str | int | None = None,
+) -> pd.DataFrame:
+    """Return time series as one long frame, sorted by series and then by date.
+
+    Its columns are `series` (text), `date` (datetime64 without a zone, or int64 for numbered steps) and the values,
+    as float64 or Boolean. Prices come first, named `open`, `high`, `low`, `close` and `volume`. `attrs["notes"]`
+    says what was understood. A date that a series has twice is an error.
+
+    Args:
+        source: A file, a folder with a file for each series, or a pandas, Polars or Arrow frame.
+        date: The column of dates; by default it is found by name or type.
+        series: The column that names each row's series; by default it is found by name, or there is one series.
+        adjusted: Whether to take `Adj Close` for the close, and scale the other prices with it. If there are both
+            closes and this is not given, `Close` is taken, with a warning.
+        encoding, separator, decimal, header, day_first, sheet: As for `read_table`.
+    """
+    options = Options(encoding, separator, decimal, header, day_first, sheet)
+    if not isinstance(adjusted, bool | None):
+        raise ValueError(f"adjusted must be True, False or None, not {adjusted!r}")
+    reading = _Reading(date, series, adjusted, options)
+    if isinstance(source, str | os.PathLike) and os.fspath(source) and os.path.isdir(source):  # noqa: PTH112
+        panel = reading.folder(Path(source))
+    elif isinstance(source, str | os.PathLike) or hasattr(source, "read"):
+        panel = reading.file(source)
+    else:
+        panel = reading.frame(_as_pandas(source), ONLY_SERIES)
+    panel.attrs["notes"] = list(dict.fromkeys(reading.notes))
+    for doubt in dict.fromkeys(reading.doubts):
+        warnings.warn(doubt, stacklevel=2)
+    return panel
+
+
+class _Reading:
+    """The user's choices, and what there is to tell them, over all files of one panel."""
+
+    def __init__(self, date: str | int | None, series: str | int | None, adjusted: bool | None, options: Options):
+        self.date, self.series, self.adjusted, self.options = date, series, adjusted, options
+        self.notes: list[str] = []
+        self.doubts: list[str] = []
+
+    def folder(self, path: Path) -> pd.DataFrame:
+        files = [file for file in sorted(path.iterdir()) if _series_name(file) and file.is_file()]
+        if not files:
+            raise ValueError(f"{path} holds no file that ends in {', '.join(TABLES)}")
+        spellings: dict[str, str] = {}
+        parts = []
+        for file in files:
+            part = self.file(file)
+            if self.series is None and part["series"].iloc[0] == part["series"].iloc[-1]:
+                part["series"] = _series_name(file)
+            parts.append(part.rename(columns=lambda name: spellings.setdefault(folded(name), name)))
+        if len({part["date"].dtype.kind for part in parts}) > 1:
+            raise ValueError(f"{path}: some files have dates and others numbered steps; make them alike")
+        for name in spellings.values():
+            if lacking := [file.name for file, part in zip(files, parts, strict=True) if name not in part]:
+                self.doubts.append(f"column {name!r} is not in {listed(lacking, 3)}, so it is missing there")
+        whole = _Reading("date", "series", None, Options())
+        try:
+            return whole.frame(pd.concat(parts, ignore_index=True), ONLY_SERIES)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+
+    def file(self, source: Any) -> pd.DataFrame:
+        named = [self.series] if self.series is not None else ["series", "symbol", "ticker"]
+        frame = read_columns(source, text=named)
+        name = isinstance(source, str | os.PathLike) and _series_name(Path(source))
+        try:
+            return self.frame(frame, name or ONLY_SERIES)
+        except ValueError as error:
+            raise ValueError(f"{source}: {error}") from None
+
+    def frame(self, frame: pd.DataFrame, only_name: str) -> pd.DataFrame:
+        if len(frame) == 0:
+            raise ValueError("the panel has no rows")
+        columns = _columns(frame)
+        dates, date_names = take_dates(columns, self.date, self.options.day_first)
+        if date_names != ["date"]:
+            self.notes.append(f"the dates are in {listed(date_names)}")
+        name = series_column(columns, self.series, dates.local if dates.utc is None else dates.utc)
+        series = Series([only_name], np.zeros(len(frame), np.int32)) if name is None else as_series(columns.pop(name))
+        if name not in (None, "series"):
+            self.notes.append(f"{name!r} names the series")
+        if clashing := [each for each in ("series", "date") if each in columns]:
+            self.doubts.append(f"left out {listed(clashing)}, since another column takes that name")
+        values = self._values({name: column for name, column in columns.items() if name not in clashing})
+
+        order, times = self._order(series, dates, name)
+        names = pa.array(series.names, pa.large_string()).take(series.places[order])
+        keys = {"series": names.to_pandas(), "date": pd.Series(times)}
+        if not isinstance(order, slice):
+            values = {name: pd.Series(column.to_numpy()[order], copy=False) for name, column in values.items()}
+        return pd.DataFrame(keys | values, copy=False)
+
+    def _values(self, columns: Columns) -> Columns:
+        values = {name: numbers for name, column in columns.items() if (numbers := _as_values(column)) is not None}
+        if left_out := [name for name in columns if name not in values]:
+            self.doubts.append(f"left out {listed(left_out)}: only numbers and Booleans can be in a pattern")
+        if not values:
+            raise ValueError("there is no column of numbers or Booleans beside the date and the series")
+        return with_price_names(values, self.adjusted, self.notes, self.doubts)
+
+    def _order(self, series: Series, dates: Dates, name: str | None) -> tuple[Any, np.ndarray]:
+        """Return the order of the rows (a slice, if they are in order), and their dates in that order."""
+        instants = dates.local if dates.utc is None else dates.utc
+        for what, empty in (("series", series.places < 0), ("date", pd.isna(instants))):
+            if empty.any():
+                where = f"{empty.sum():,} rows, first in row {empty.argmax() + 1:,}"
+                raise ValueError(f"the {what} is empty in {where}; fill them in or remove them")
+        order: Any = slice(None)
+        if _out_of_step(series.places, instants).any():
+            order = np.lexsort((instants, series.places))
+        places, times = series.places[order], dates.local[order]
+        if not isinstance(order, slice) and (repeats := np.flatnonzero(_out_of_step(places, instants[order]))).size:
+            time = times[repeats[0]]
+            shown = str(pd.Timestamp(time)).removesuffix(" 00:00:00") if times.dtype.kind == "M" else time
+            advice = "remove the repeats, or name the column that tells series apart with --series (series=)"
+            raise ValueError(
+                f"series {series.names[places[repeats[0]]]!r} has the date {shown} more than once "
+                f"({repeats.size:,} repeats in all); {advice}"
+            )
+        if dates.utc is not None and _out_of_step(places, times).any():
+            self.notes.append("the dates are in UTC, since the local clock goes back within a series")
+            self.doubts.append(self.notes[-1])
+            times = dates.utc[order]
+        return order, times
+
+
+def _out_of_step(places: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return, for each row but the last, whether the next fails to come after it."""
+    return (places[1:] < places[:-1]) | (places[1:] == places[:-1]) & (times[1:] <= times[:-1])
+
+
+def _series_name(file: Path) -> str | None:
+    """Return a table file's name without its endings; `None` for any other file."""
+    plain = file.with_suffix("") if file.suffix.lower() in PACKED else file
+    hidden = file.name.startswith((".", "~$")) or plain.stem.lower() in ("readme", "license", "licence")
+    return plain.stem if plain.suffix.lower() in TABLES and not hidden else None
+
+
+def _as_pandas(source: Any) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return source
+    if isinstance(source, pd.Series):
+        return source.to_frame("value" if source.name is None else source.name)
+    if hasattr(source, "get_columns"):
+        source = source.to_arrow()
+    if isinstance(source, pa.Table):
+        return source.to_pandas(date_as_object=False)
+    raise ValueError(f"a panel is a file, a folder, or a pandas, Polars or Arrow frame, not {type(source).__name__}")
+
+
+def _columns(frame: pd.DataFrame) -> Columns:
+    """Return a frame's columns by name, after those levels of its index that say something."""
+    columns = [(str(name).strip(), frame.iloc[:, place].reset_index(drop=True)) for place, name in enumerate(frame)]
+    names = [name for name, _ in columns]
+    if repeated := [name for name, uses in collections.Counter(names).items() if uses > 1]:
+        raise ValueError(f"more than one column is named {listed(repeated)}; rename or remove the repeats")
+    levels = []
+    for level, name in enumerate(frame.index.names):
+        values = frame.index.get_level_values(level)
+        if name is None and values.dtype.kind in "iuf" and frame.index.nlevels == 1:
+            continue
+        if (name := f"index {level}" if name is None else str(name)) not in names:
+            levels.append((name, pd.Series(values, name=name)))
+    return dict(levels + columns)
+
+
+def _as_values(column: pd.Series) -> pd.Series | None:
+    """Return a column as float64 or Boolean; `None` if it is neither."""
+    if column.dtype.kind == "O":
+        real = numbers.Real | decimal.Decimal | np.bool_
+        if not all(isinstance(value, real) for value in column.dropna().astype(object).drop_duplicates()):
+            return None
+        column = column.astype(object).where(column.notna(), np.nan).infer_objects()
+    elif column.dtype.kind not in "iufb":
+        return None
+    if column.dtype.kind == "b" and not column.hasnans:
+        return column.astype(bool)
+    if isinstance(column.dtype, np.dtype):
+        return column.astype(np.float64)
+    return pd.Series(column.to_numpy(np.float64, na_value=np.nan))
