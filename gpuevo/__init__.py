@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gpuevo import itemsets, rules, trees
     from gpuevo.app.mining_itemsets import mine_itemsets
     from gpuevo.app.rule_classifier import RuleClassifier
+    from gpuevo.app.saving.files import load, save
     from gpuevo.app.tree_classifier import TreeClassifier
     from gpuevo.bitmaps.tally import Tally
     from gpuevo.engine.evolve import evolve, subset
@@ -32,6 +33,7 @@ __all__ = [
     "evolve",
     "itemsets",
     "linear_ranking",
+    "load",
     "mine_itemsets",
     "read_panel",
     "read_table",
@@ -39,6 +41,7 @@ __all__ = [
     "roulette",
     "rules",
     "run",
+    "save",
     "subset",
     "tournament",
     "trees",
@@ -48,6 +51,7 @@ _FAMILIES = ("itemsets", "rules", "trees")
 _HOMES = {
     "app.mining_itemsets": ("mine_itemsets",),
     "app.rule_classifier": ("RuleClassifier",),
+    "app.saving.files": ("load", "save"),
     "app.tree_classifier": ("TreeClassifier",),
     "bitmaps.tally": ("Tally",),
     "engine.evolve": ("evolve", "subset"),

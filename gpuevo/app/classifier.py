@@ -66,17 +66,22 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
             with search.stage("evolving", generations):
                 result = search.run(jax.random.key(seed), algorithm, data, generations, patience, start)
 
-        setattr(self, self._model_attribute, self._finished(algorithm.decode(result.state, schema), frame, y))
+        model = self._finished(algorithm.decode(result.state, schema), frame, y)
+        self._adopt(model, bool(frame.labels and all(isinstance(label, str) for label in frame.labels)))
         self.alpha_ = None if alpha is None else float(alpha)
         self.history_ = np.asarray(result.history.best_fitness)
         self.stopped_by_ = search.reason
-        self.classes_ = schema.classes
-        self.n_features_in_ = len(schema.columns)
-        if frame.labels and all(isinstance(label, str) for label in frame.labels):
-            self.feature_names_in_ = np.array(schema.names, object)
+        return self
+
+    def _adopt(self, model: Any, has_feature_names: bool) -> None:
+        """Take a fitted or loaded `model`, and set the attributes that follow from it."""
+        setattr(self, self._model_attribute, model)
+        self.classes_ = model.schema.classes
+        self.n_features_in_ = len(model.schema.columns)
+        if has_feature_names:
+            self.feature_names_in_ = np.array(model.schema.names, object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
-        return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class."""
@@ -85,6 +90,18 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return `(rows, classes)` probabilities, in the order of `classes_`."""
         return self._model.predict_proba(X)
+
+    def explain(self, X: Any) -> np.ndarray:
+        """Return, for each row, the rule or the path to a leaf that decides it, as text."""
+        return self._model.explain(X)
+
+    def to_sql(self) -> str:
+        """Return a `CASE` expression of standard SQL that gives each row's class. NULL is a missing value."""
+        return self._model.to_sql()
+
+    def to_python(self, name: str = "predict") -> str:
+        """Return the source of a function that gives one row's class, and does not need gpuevo."""
+        return self._model.to_python(name)
 
     @property
     def _model(self) -> Any:

@@ -1,11 +1,11 @@
 """Writing itemsets: as a table, CSV, JSON, or SPMF's lines."""
 
-import csv
 import json
 from typing import TextIO
 
 from gpuevo.itemsets import Itemsets
 from gpuevo.itemsets.transactions import shown_utility
+from gpuevo.tables.quoting import csv_cell, json_value, terminal_text
 
 
 def write_itemsets(found: Itemsets, form: str, most: int, out: TextIO) -> None:
@@ -15,24 +15,18 @@ def write_itemsets(found: Itemsets, form: str, most: int, out: TextIO) -> None:
     if form == "table":
         print(found.table(most), file=out)
     elif form == "spmf":
-        labels = [str(label) for label in found.ids or found.names]
-        lines = zip(
-            found.itemsets([json.dumps(x, ensure_ascii=False) if len(x.split()) != 1 else x for x in labels]),
-            utilities,
-            strict=True,
-        )
+        labels = [_word(str(label)) for label in found.ids or found.names]
+        lines = zip(found.itemsets(labels), utilities, strict=True)
         out.writelines(f"{' '.join(itemset)} #UTIL: {utility}\n" for itemset, utility in lines)
     elif form == "csv":
-        writer = csv.writer(out, lineterminator="\n")
-        writer.writerow(["itemset", "utility", "support"])
+        out.write("itemset,utility,support\n")
         labels = [json.dumps(name, ensure_ascii=False) if ";" in name else name for name in map(str, found.names)]
-        cells = (_as_text("; ".join(itemset)) for itemset in found.itemsets(labels))
-        writer.writerows(zip(cells, utilities, supports, strict=True))
+        labels = list(map(terminal_text, labels)) if out.isatty() else labels
+        cells = zip((csv_cell("; ".join(each)) for each in found.itemsets(labels)), utilities, supports, strict=True)
+        out.writelines(f"{itemset},{utility},{support}\n" for itemset, utility, support in cells)
     else:
         head = {"complete": found.complete, "note": found.note, "count": len(found), "best_utility": found.best_utility}
-        rows = zip(
-            found.itemsets([json.dumps(name, default=str) for name in found.names]), utilities, supports, strict=True
-        )
+        rows = zip(found.itemsets([json_value(name) for name in found.names]), utilities, supports, strict=True)
         out.write(json.dumps(head)[:-1] + ', "itemsets": [')
         for place, (itemset, utility, support) in enumerate(rows):
             out.write(",\n" if place else "\n")
@@ -41,6 +35,8 @@ def write_itemsets(found: Itemsets, form: str, most: int, out: TextIO) -> None:
     out.flush()
 
 
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from taking `cell` for a formula."""
-    return "'" + cell if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+def _word(name: str) -> str:
+    """Return an item as one word of SPMF's lines: quoted, if it has spaces or control codes or looks like a mark."""
+    if name and name.isprintable() and " " not in name and not name.startswith(("#", '"')):
+        return name
+    return json.dumps(name, ensure_ascii=not name.isprintable())

@@ -84,10 +84,6 @@ class RuleClassifier(EvolvedClassifier):
     def n_conditions_(self) -> int:
         return self._model.n_conditions
 
-    def explain(self, X: Any) -> np.ndarray:
-        """Return, for each row, the rule that decides it as text, with its number in the printed list."""
-        return self._model.explain(X)
-
     def plot(self, X: Any = None, y: Any = None, ax: Any = None) -> Any:
         """Plot accuracy against conditions as the list is cut short, on the training rows and on any `X`, `y`."""
         from gpuevo.app.rule_plot import plot_rules

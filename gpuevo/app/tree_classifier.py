@@ -84,6 +84,10 @@ class TreeClassifier(EvolvedClassifier):
 
         return plot_tree(self._model, ax)
 
+    def to_graphviz(self) -> str:
+        """Return a drawing of the tree in Graphviz's DOT language."""
+        return self._model.to_graphviz()
+
     def _algorithm(self, rows: int, **settings: Any) -> trees.GDT:
         return trees.GDT(max_depth=self.max_depth, min_samples_leaf=self.min_samples_leaf, **settings)
 

@@ -56,9 +56,14 @@ class RuleList(Sequence[Rule]):
     def n_conditions(self) -> int:
         return sum(len(rule.conditions) for rule in self.rules)
 
+    @property
+    def used_columns(self) -> list[int]:
+        """The positions of the columns that it tests."""
+        return sorted({condition.column for rule in self.rules for condition in rule.conditions})
+
     def apply(self, X: Any) -> np.ndarray:
         """Return the place in the list, from 0, of the rule that decides each row."""
-        values, rows = self.schema.values(X, (condition.column for rule in self for condition in rule.conditions))
+        values, rows = self.schema.values(X, self.used_columns)
         fired, left = np.full(rows, -1, np.int16), np.arange(rows)
         for place, rule in enumerate(self.rules):
             fired[_meeting(rule.conditions, values, left)] = place
@@ -97,6 +102,18 @@ class RuleList(Sequence[Rule]):
         }
         # Loaded only here, so that the family runs without pandas.
         return importlib.import_module("pandas").DataFrame(columns, range(1, len(self) + 1))
+
+    def to_sql(self) -> str:
+        """Return a `CASE` expression of standard SQL that gives each row's class. NULL is a missing value."""
+        from gpuevo.rules.exporting import to_sql
+
+        return to_sql(self)
+
+    def to_python(self, name: str = "predict") -> str:
+        """Return the source of a function that gives one row's class, and does not need gpuevo."""
+        from gpuevo.rules.exporting import to_python
+
+        return to_python(self, name)
 
     def _sentence(self, rule: Rule) -> str:
         label = shown(self.schema.classes[rule.label])

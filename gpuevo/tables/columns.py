@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuevo.tables.conditions import MISSING, Among, Range
 from gpuevo.tables.frames import Factors, as_numbers, factorize
+from gpuevo.tables.spellings import find_categories
 
 UNSEEN = 2**16 - 1  # the code of a category that training never saw
 MOST_CODES = UNSEEN - 2  # thresholds or categories in one column
@@ -117,9 +118,7 @@ class CategoricalColumn:
     def values(self, column: Any) -> np.ndarray:
         """Return what this column's conditions apply to: its codes."""
         factors = factorize(column, f"column {self.name!r}")
-        known = {category: code for code, category in enumerate(self.categories, 1)}
-        by_text = {str(category): code for category, code in known.items()}  # 1 may come back as "1"
-        codes = [known.get(value) or by_text.get(str(value), UNSEEN) for value in factors.values]
+        codes = [UNSEEN if place is None else place + 1 for place in find_categories(factors.values, self.categories)]
         return np.array([*codes, MISSING], np.uint16)[factors.places]
 
     def codes(self, values: np.ndarray) -> np.ndarray:
@@ -148,6 +147,15 @@ class CategoricalColumn:
         mask = int(self.sets[test - len(singles)])
         codes = frozenset(code for code in range(SET_CODES) if mask >> code & 1)
         return Among(position, self.name, self.categories, codes)
+
+    def worded(self, condition: Among) -> Among:
+        """Return `condition` as a person would say it of the training rows: `= False`, and not `!= True`."""
+        if not condition.inverted or condition.codes == {MISSING}:
+            return condition
+        if not all(isinstance(category, bool) for category in self.categories):
+            return condition
+        rest = frozenset(self._single_codes.tolist()) - condition.codes
+        return dataclasses.replace(condition, codes=rest, inverted=False) if rest else condition
 
 
 Column = NumericColumn | CategoricalColumn

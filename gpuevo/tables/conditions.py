@@ -91,7 +91,8 @@ class Among:
     def __str__(self) -> str:
         name = shown(self.name)
         texts = [shown(self.categories[code - 1]) for code in self.codes - {MISSING}]
-        texts = sorted((repr(text) if "," in text else text for text in texts), key=lambda t: (len(t), t))
+        texts = [repr(text) if "," in text or text == "<missing>" else text for text in texts]
+        texts.sort(key=lambda text: (len(text), text))
         if not texts:
             return f"{name} is not missing" if self.inverted else f"{name} is missing"
         if len(self.codes) == 1:
@@ -101,3 +102,31 @@ class Among:
 
 
 Condition = Range | Among
+
+
+def both(first: Condition, second: Condition) -> Condition:
+    """Return the condition that two conditions on one column make together."""
+    if isinstance(first, Range) and isinstance(second, Range):
+        low = max((bound for bound in (first.low, second.low) if bound is not None), default=None)
+        high = min((bound for bound in (first.high, second.high) if bound is not None), default=None)
+        joined = dataclasses.replace(first, low=low, high=high, missing=first.missing and second.missing)
+        return dataclasses.replace(joined, low=0.0, high=0.0) if joined.empty else joined
+    assert isinstance(first, Among) and isinstance(second, Among)
+    if first.inverted and second.inverted:
+        return dataclasses.replace(first, codes=first.codes | second.codes)
+    listing, other = (second, first) if first.inverted else (first, second)
+    return dataclasses.replace(
+        listing, codes=listing.codes - other.codes if other.inverted else listing.codes & other.codes
+    )
+
+
+def narrowed(condition: Condition, known: Condition) -> Condition:
+    """Return `condition` for rows that have passed `known`: without a word on values that they cannot hold."""
+    if isinstance(condition, Range):
+        needless = isinstance(known, Range) and condition.missing and not known.missing and not condition.empty
+        return dataclasses.replace(condition, missing=False) if needless else condition
+    passing, failing = both(known, condition), both(known, condition.negated())
+    assert isinstance(passing, Among) and isinstance(failing, Among)
+    listed = not passing.inverted and (not condition.inverted or len(passing.codes) <= len(failing.codes))
+    shorter = passing if listed else failing.negated()
+    return shorter if shorter.codes else condition

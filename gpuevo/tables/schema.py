@@ -24,12 +24,14 @@ class Schema:
         classes: The labels, sorted.
         class_weight: What a row of each class counts for, as float32.
         named: Whether the training table had column labels, by which later frames are matched.
+        searchable: Whether it has its candidate tests. A saved model leaves them out.
     """
 
     columns: tuple[Column, ...]
     classes: np.ndarray
     class_weight: np.ndarray
     named: bool
+    searchable: bool = True
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -38,6 +40,10 @@ class Schema:
     @functools.cached_property
     def first_tests(self) -> np.ndarray:
         """Each column's first test, and after them the number of tests."""
+        if not self.searchable:
+            raise ValueError(
+                "a loaded model's schema has no candidate tests to search with; call prepare without schema="
+            )
         return np.cumsum([1] + [column.test_count for column in self.columns])
 
     @functools.cached_property
@@ -56,25 +62,31 @@ class Schema:
         position = int(np.searchsorted(self.first_tests, test, "right")) - 1
         return self.columns[position].condition(position, test - int(self.first_tests[position]))
 
-    def match(self, X: Any) -> tuple[Any, ...]:
-        """Return the columns of `X` in training order: by name where both have names, else by position."""
+    def match(self, X: Any, positions: Iterable[int] | None = None) -> tuple[Any, ...]:
+        """Return the columns of `X` in training order: by name where both have names, else by position.
+
+        With `positions`, return only those; a frame that is matched by name may then lack the others.
+        """
+        wanted = range(len(self.columns)) if positions is None else list(positions)
         frame = as_frame(X)
         if self.named and frame.labels:
             by_name = dict(zip(frame.names, frame.columns, strict=True))
-            if absent := [name for name in self.names if name not in by_name]:
+            names = [self.columns[place].name for place in wanted]
+            if absent := [name for name in names if name not in by_name]:
                 raise ValueError(f"X lacks columns that training had: {listed(absent)}")
-            return tuple(by_name[name] for name in self.names)
+            return tuple(by_name[name] for name in names)
         if len(frame.columns) != len(self.columns):
             raise ValueError(
                 f"X has {len(frame.columns)} features, but gpuevo is expecting {len(self.columns)} features "
                 "as input, as in training"
             )
-        return frame.columns
+        return tuple(frame.columns[place] for place in wanted)
 
     def values(self, X: Any, positions: Iterable[int]) -> tuple[dict[int, np.ndarray], int]:
         """Return the columns at `positions` as conditions read them, and the number of rows."""
-        raw = self.match(X)
-        return {place: self.columns[place].values(raw[place]) for place in set(positions)}, len(raw[0])
+        frame, places = as_frame(X), sorted(set(positions))
+        columns = zip(places, self.match(frame, places), strict=True)
+        return {place: self.columns[place].values(raw) for place, raw in columns}, frame.rows
 
     def label_places(self, classes: np.ndarray) -> np.ndarray:
         """Return where each of `classes` stands among the training classes."""

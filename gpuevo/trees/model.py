@@ -1,12 +1,14 @@
 """The decoded tree. It predicts and prints with NumPy alone."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from gpuevo.tables.conditions import Condition, shown
+from gpuevo.tables.columns import CategoricalColumn
+from gpuevo.tables.conditions import Among, Condition, both, narrowed, shown
 from gpuevo.tables.schema import Schema
 
 Values = Mapping[int, np.ndarray]
@@ -40,6 +42,40 @@ class Tree:
         """The most tests on a path."""
         return (max(self.counts) + 1).bit_length() - 1
 
+    @property
+    def used_columns(self) -> list[int]:
+        """The positions of the columns that it tests."""
+        return sorted({condition.column for condition in self.conditions.values()})
+
+    @functools.cached_property
+    def branches(self) -> dict[int, Condition]:
+        """For each node but the root, what a row at its parent must meet to reach it.
+
+        Categories and missing values that cannot reach the parent are left out.
+        """
+        branches = {}
+        for node, condition in self.conditions.items():
+            known = self.path(node).get(condition.column)
+            for child, side in ((2 * node + 1, condition), (2 * node + 2, condition.negated())):
+                branches[child] = narrowed(side, known) if known else side
+        return branches
+
+    def branch_text(self, node: int) -> str:
+        """Return the branch that leads to `node`, as it is printed."""
+        return self._worded(self.branches[node])
+
+    def path(self, node: int) -> dict[int, Condition]:
+        """Return what a row must meet to reach `node`: one condition for each column, by the column's position."""
+        if node == 0:
+            return {}
+        parent = (node - 1) // 2
+        met, last = self.path(parent), self.conditions[parent] if node % 2 else self.conditions[parent].negated()
+        return met | {last.column: both(met.get(last.column, last), last)}
+
+    def label(self, node: int) -> Any:
+        """Return the class that is heaviest at `node`."""
+        return self.schema.classes[self.schema.shares(self.counts[node]).argmax()]
+
     def walk(self, node: int = 0) -> Iterator[int]:
         """Yield the nodes' numbers, each before its left and then its right subtree."""
         yield node
@@ -49,39 +85,77 @@ class Tree:
 
     def apply(self, X: Any) -> np.ndarray:
         """Return the number of the leaf that each row reaches."""
-        values, rows = self.schema.values(X, (condition.column for condition in self.conditions.values()))
+        values, rows = self.schema.values(X, self.used_columns)
         return route(self.conditions, values, np.arange(rows))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class."""
-        return self.schema.classes[node_shares(self).argmax(axis=1)[self.apply(X)]]
+        return self.schema.classes[self._leaf_shares().argmax(axis=1)][self._leaf_places(X)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return `(rows, classes)`: the classes' shares, by weight, of the training rows in each row's leaf."""
-        return node_shares(self)[self.apply(X)]
+        return self._leaf_shares()[self._leaf_places(X)]
+
+    def explain(self, X: Any) -> np.ndarray:
+        """Return, for each row, the path that decides it as text, with the leaf's number as `apply` gives it."""
+        texts = []
+        for leaf in self.leaves:
+            tests, label = " and ".join(map(self._worded, self.path(leaf).values())), shown(self.label(leaf))
+            texts.append(f"leaf {leaf}: if {tests} then {label}" if tests else f"leaf {leaf}: always {label}")
+        return np.array(texts, object)[self._leaf_places(X)]
 
     def refine(self, X: Any, y: Any, *, min_samples_leaf: int = 1) -> "Tree":
         """Return the tree with its thresholds tuned on the raw training rows; it makes no more errors there.
 
         The search cuts only at the index's thresholds, which may be thinned. This moves each to the best gap
-        between values nearby, and to the middle of that gap.
+        between values nearby, and to the middle of that gap. A loaded tree has no index, and looks at every gap.
         """
         from gpuevo.trees.refining import refine
 
         return refine(self, X, y, min_samples_leaf, move=True)
 
-    def __str__(self) -> str:
-        labels = node_shares(self).argmax(axis=1)
+    def to_sql(self) -> str:
+        """Return a `CASE` expression of standard SQL that gives each row's class. NULL is a missing value."""
+        from gpuevo.trees.exporting import to_sql
 
+        return to_sql(self)
+
+    def to_python(self, name: str = "predict") -> str:
+        """Return the source of a function that gives one row's class, and does not need gpuevo."""
+        from gpuevo.trees.exporting import to_python
+
+        return to_python(self, name)
+
+    def to_graphviz(self) -> str:
+        """Return a drawing of the tree in Graphviz's DOT language."""
+        from gpuevo.trees.exporting import to_graphviz
+
+        return to_graphviz(self)
+
+    def _leaf_shares(self) -> np.ndarray:
+        return self.schema.shares(np.array([self.counts[leaf] for leaf in self.leaves]))
+
+    def _leaf_places(self, X: Any) -> np.ndarray:
+        """Return the place among `leaves` of the leaf that each row reaches."""
+        places = np.zeros(max(self.counts) + 1, np.intp)
+        places[self.leaves] = np.arange(self.n_leaves)
+        return places[self.apply(X)]
+
+    def _worded(self, condition: Condition) -> str:
+        column = self.schema.columns[condition.column]
+        if isinstance(column, CategoricalColumn) and isinstance(condition, Among):
+            condition = column.worded(condition)
+        return str(condition)
+
+    def __str__(self) -> str:
         def lines(node: int, text: str, lead: str, indent: str) -> Iterator[str]:
             counts = self.schema.shown_counts(self.counts[node])
             if node not in self.conditions:
-                yield f"{lead}{text} -> {shown(self.schema.classes[labels[node]])}  [{counts}]"
+                yield f"{lead}{text} -> {shown(self.label(node))}  [{counts}]"
                 return
             yield f"{lead}{text}  [{counts}]" if node == 0 else lead + text
-            condition = self.conditions[node]
-            yield from lines(2 * node + 1, str(condition), indent + "|-- ", indent + "|   ")
-            yield from lines(2 * node + 2, str(condition.negated()), indent + "`-- ", indent + "    ")
+            yield from lines(2 * node + 1, self.branch_text(2 * node + 1), indent + "|-- ", indent + "|   ")
+            yield from lines(2 * node + 2, self.branch_text(2 * node + 2), indent + "`-- ", indent + "    ")
 
         return "\n".join(lines(0, "all rows", "", ""))
 

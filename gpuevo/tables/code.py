@@ -1,0 +1,125 @@
+"""Conditions as SQL and as Python, which pass exactly the rows that the conditions do."""
+
+import keyword
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gpuevo.tables.columns import NumericColumn
+from gpuevo.tables.conditions import MISSING, Among, Condition
+from gpuevo.tables.quoting import python_value, sql_name, sql_value
+from gpuevo.tables.schema import Schema
+
+INDENT = "    "
+
+_READERS = {
+    "category": [
+        "def category(value):",
+        "    return None if type(value).__name__ == 'NAType' or value != value else value",
+    ],
+    "number": [
+        "def number(value, missing=float('nan')):",
+        "    return missing if category(value) is None else float(value)",
+    ],
+}
+_TAKEN = {*_READERS, "row", "type", "float", "math", "datetime", "zoneinfo", "decimal", "uuid", "numpy", "pandas"}
+
+
+def _members(condition: Among) -> list[Any]:
+    return [condition.categories[code - 1] for code in sorted(condition.codes - {MISSING})]
+
+
+def sql_condition(condition: Condition, schema: Schema) -> str:
+    """Return an expression that is true for the rows that pass. For others it may be NULL, so never negate it."""
+    name, column = sql_name(condition.name), schema.columns[condition.column]
+    if isinstance(condition, Among):
+        passes_missing = (MISSING in condition.codes) != condition.inverted
+        if not (members := [sql_value(member) for member in _members(condition)]):
+            return f"{name} IS NULL" if passes_missing else f"{name} IS NOT NULL"
+        if len(members) == 1:
+            text = f"{name} {'<>' if condition.inverted else '='} {members[0]}"
+        else:
+            text = f"{name} {'NOT IN' if condition.inverted else 'IN'} ({', '.join(members)})"
+    else:
+        assert isinstance(column, NumericColumn)
+        passes_missing = condition.holds(np.array([np.nan if column.fill is None else column.fill]))[0]
+        bounds = ((">", condition.low), ("<=", condition.high))
+        text = " AND ".join(f"{name} {sign} {sql_value(bound)}" for sign, bound in bounds if bound is not None)
+        if condition.empty or not text:
+            return f"{name} IS NULL" if condition.empty else f"{name} IS NOT NULL"
+    return f"({text} OR {name} IS NULL)" if passes_missing else text
+
+
+class PythonFunction:
+    """Writes a function of one row. It gathers the columns and modules that its conditions and values need."""
+
+    def __init__(self, name: str, schema: Schema) -> None:
+        if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name) or name in _TAKEN:
+            raise ValueError(f"{name!r} cannot be the function's name; give one like 'predict'")
+        self._name, self._schema = name, schema
+        self._variables: dict[int, str] = {}
+        self._imports: set[str] = set()
+
+    def value(self, value: Any) -> str:
+        return python_value(value, self._imports)
+
+    def condition(self, condition: Condition) -> str:
+        """Return an expression that is true for the rows that pass, and may be joined to others by `and`."""
+        variable = self._variable(condition.column)
+        if isinstance(condition, Among):
+            members = [self.value(member) for member in _members(condition)] + ["None"] * (MISSING in condition.codes)
+            if members == ["None"]:
+                return f"{variable} is not None" if condition.inverted else f"{variable} is None"
+            if len(members) == 1:
+                return f"{variable} {'!=' if condition.inverted else '=='} {members[0]}"
+            return f"{variable} {'not in' if condition.inverted else 'in'} ({', '.join(members)})"
+        if condition.empty:
+            return self._is_missing(variable)
+        if condition.high is not None:
+            lower = "" if condition.low is None else f"{self.value(condition.low)} < "
+            text = f"{lower}{variable} <= {self.value(condition.high)}"
+        elif condition.low is not None:
+            text = f"{variable} > {self.value(condition.low)}"
+        else:
+            return f"not {self._is_missing(variable)}"
+        return f"({text} or {self._is_missing(variable)})" if condition.missing else text
+
+    def source(self, body: Iterable[str]) -> str:
+        """Return the whole function around the lines of `body`."""
+        body = list(body)  # first, since making them gathers what is needed
+        readings = [self._reading(place) for place in sorted(self._variables)]
+        numeric = any(isinstance(self._schema.columns[place], NumericColumn) for place in self._variables)
+        given = "a mapping from column name to value" if self._schema.named else "a sequence of values"
+        paragraphs = [
+            [f'"""Return the class of one row, {given}. None and NaN are missing values."""'],
+            _READERS["category"] if readings else [],
+            _READERS["number"] if numeric else [],
+            readings,
+            body,
+        ]
+        inside = "\n\n".join("\n".join(INDENT + line for line in lines) for lines in paragraphs if lines)
+        imports = "".join(f"import {module}\n" for module in sorted(self._imports))
+        return (f"{imports}\n\n" if imports else "") + f"def {self._name}(row):\n{inside}\n"
+
+    def _is_missing(self, variable: str) -> str:
+        self._imports.add("math")
+        return f"math.isnan({variable})"
+
+    def _variable(self, place: int) -> str:
+        if place not in self._variables:
+            name = "_".join(re.findall("[a-z0-9]+", self._schema.columns[place].name.lower())) or "column"
+            name = f"column_{name}" if name[0].isdigit() else name
+            while keyword.iskeyword(name) or name in _TAKEN or name in self._variables.values():
+                name += f"_{place}"
+            self._variables[place] = name
+        return self._variables[place]
+
+    def _reading(self, place: int) -> str:
+        column = self._schema.columns[place]
+        cell = f"row[{self.value(str(column.name) if self._schema.named else place)}]"
+        if not isinstance(column, NumericColumn):
+            return f"{self._variables[place]} = category({cell})"
+        fill = "" if column.fill is None else f", missing={self.value(column.fill)}"
+        return f"{self._variables[place]} = number({cell}{fill})"

@@ -1,0 +1,53 @@
+"""Finding a category again when a new table gives it another type: 1, 1.0 and "1", or True and "true"."""
+
+import contextlib
+import datetime
+import decimal
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuevo.tables.quoting import NUMBER
+
+_TRUTHS = {"true": 1, "false": 0}
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+def find_categories(values: Sequence[Any], categories: Sequence[Any]) -> list[int | None]:
+    """Return the place of each of `values` among `categories`, or `None`.
+
+    An equal category is taken first, then one that prints the same, then one that means the same. Two texts
+    never match by meaning: "007" is not "7".
+    """
+    equal = {category: place for place, category in enumerate(categories)}
+    places = [equal.get(value) for value in values]
+    if None not in places:
+        return places
+    by_text = {str(category): place for place, category in enumerate(categories)}
+    for_text: dict[Hashable, int] = {}
+    for_others: dict[Hashable, int] = {}
+    for place in sorted(range(len(categories)), key=lambda place: len(str(categories[place]))):  # "1" before "01"
+        for_others.setdefault(meaning := _meaning(categories[place]), place)
+        if not isinstance(categories[place], str):
+            for_text.setdefault(meaning, place)
+
+    def find(value: Any) -> int | None:
+        by_meaning = for_text if isinstance(value, str) else for_others
+        place = by_text.get(str(value))
+        return by_meaning.get(_meaning(value)) if place is None and by_meaning else place
+
+    return [find(value) if place is None else place for value, place in zip(values, places, strict=True)]
+
+
+def _meaning(value: Any) -> Hashable:
+    """Return the number or the moment that a value spells, or else its text."""
+    text = str(value).strip()
+    with contextlib.suppress(ValueError, ArithmeticError):
+        if NUMBER.fullmatch(text):
+            return decimal.Decimal(text)
+        if _ISO_DATE.match(text) and isinstance(value, str | datetime.date | np.datetime64):
+            moment = datetime.datetime.fromisoformat(text)
+            return moment, "".join(re.findall(r"\.\d{6}(\d+)", text)).rstrip("0")  # Python drops nanoseconds
+    return _TRUTHS.get(text.lower(), text)

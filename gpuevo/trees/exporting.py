@@ -1,0 +1,53 @@
+"""A tree as SQL, as Python and as Graphviz."""
+
+from collections.abc import Iterator
+
+from gpuevo.tables.code import INDENT, PythonFunction, sql_condition
+from gpuevo.tables.conditions import shown
+from gpuevo.tables.quoting import dot_label, sql_value
+from gpuevo.trees.model import Tree
+
+LEAF_COLOURS = 12  # in Graphviz's scheme "set312"
+
+
+def to_sql(tree: Tree) -> str:
+    def expression(node: int, indent: str) -> str:
+        inner, arms = indent + "  ", []
+        while node in tree.conditions:  # a test on the right is one more WHEN
+            test = sql_condition(tree.branches[2 * node + 1], tree.schema)
+            arms.append(f"{inner}WHEN {test} THEN {expression(2 * node + 1, inner)}")
+            node = 2 * node + 2
+        label = sql_value(tree.label(node))
+        return "\n".join(["CASE", *arms, f"{inner}ELSE {label}", f"{indent}END"]) if arms else label
+
+    return expression(0, "")
+
+
+def to_python(tree: Tree, name: str) -> str:
+    function = PythonFunction(name, tree.schema)
+
+    def lines(node: int, indent: str) -> Iterator[str]:
+        while node in tree.conditions:
+            yield f"{indent}if {function.condition(tree.branches[2 * node + 1])}:"
+            yield from lines(2 * node + 1, indent + INDENT)
+            node = 2 * node + 2
+        yield f"{indent}return {function.value(tree.label(node))}"
+
+    return function.source(lines(0, ""))
+
+
+def to_graphviz(tree: Tree) -> str:
+    lines = [
+        "ordering=out",
+        'node [shape=box, style="rounded,filled", fillcolor=white, fontname=Helvetica]',
+        "edge [fontname=Helvetica]",
+    ]
+    for node in tree.walk():
+        if node in tree.conditions:
+            lines.append(f"{node} [label={dot_label(tree.branch_text(2 * node + 1))}]")
+            lines += [f"{node} -> {2 * node + side} [label={answer}]" for side, answer in ((1, "yes"), (2, "no"))]
+        else:
+            label = dot_label(shown(tree.label(node)), tree.schema.shown_counts(tree.counts[node]))
+            colour = tree.schema.shares(tree.counts[node]).argmax() % LEAF_COLOURS + 1
+            lines.append(f'{node} [label={label}, fillcolor="/set312/{colour}"]')
+    return "digraph tree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
