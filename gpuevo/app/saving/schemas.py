@@ -148,8 +148,7 @@ def _class_array(labels: list[Any], kind: Part) -> np.ndarray:
     try:
         with np.errstate(over="ignore"):
             classes = np.array(labels, dtype)
-        if [plain(label) for label in classes] == labels:
-            return classes
+        exact = [plain(label) for label in classes] == labels
     except (OverflowError, TypeError):
-        pass
-    kind.must("be a type that holds every class exactly")
+        exact = False
+    return classes if exact else kind.must("be a type that holds every class exactly")

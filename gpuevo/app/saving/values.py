@@ -4,6 +4,7 @@ Text, booleans, finite floats and whole numbers up to 2**53 are JSON's own. Anyt
 member, whose name gives the type: `{"date": "2024-02-29"}`.
 """
 
+import contextlib
 import datetime
 import decimal
 import importlib
@@ -22,7 +23,9 @@ from gpuevo.tables.quoting import pandas_type, plain
 MOST_DIGITS = 4000  # Python prints no longer number by default
 DEEPEST_VALUE = 8
 
-_MOMENT = re.compile(
+_LOCAL_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?"
+_MOMENT = rf"({_LOCAL_TIME})(?:([-+][\d:]{{5,8}})(?:\[([\w/+-]{{1,60}})\])?)?"  # as in RFC 9557
+_NUMPY_MOMENT = r"\d{4}(-\d\d(-\d\d(T\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?)?)?)?"
     r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?)(?:([-+][\d:]{5,8})(?:\[([\w/+-]{1,60})\])?)?", re.ASCII
 )
 _UNIT = r"(Y|M|W|D|h|m|s|ms|us|ns)"
@@ -32,8 +35,8 @@ def _pandas() -> Any:
     return importlib.import_module("pandas")
 
 
-def _match(pattern: str | re.Pattern[str], text: str) -> re.Match[str]:
-    if not (found := re.fullmatch(pattern, text)):
+def _match(pattern: str, text: str) -> re.Match[str]:
+    if not (found := re.fullmatch(pattern, text, re.ASCII)):
         raise ValueError
     return found
 
@@ -80,11 +83,7 @@ SPELLINGS = {
         lambda span: f"{span // datetime.timedelta.resolution} us",
         lambda text: datetime.timedelta(microseconds=int(_match("(-?[0-9]{1,20}) us", text)[1])),
     ),
-    "numpy.datetime64": Spelling(
-        np.datetime64,
-        str,
-        lambda text: np.datetime64(_match(r"\d{4}(-\d\d){0,2}(T\d\d(:\d\d){0,2}(\.\d{1,9})?)?", text)[0]),
-    ),
+    "numpy.datetime64": Spelling(np.datetime64, str, lambda text: np.datetime64(_match(_NUMPY_MOMENT, text)[0])),
     "numpy.timedelta64": Spelling(np.timedelta64, _span_text, _span),
     "pandas.Timestamp": Spelling("Timestamp", _moment_text, lambda text: _moment(text, _pandas().Timestamp)),
     "pandas.Timedelta": Spelling(
@@ -108,11 +107,9 @@ def value_entry(value: Any) -> Any:
         return {"pandas.Interval": [value_entry(value.left), value_entry(value.right), value.closed]}
     if kind in _TAGS:
         entry = {_TAGS[kind]: SPELLINGS[_TAGS[kind]].write(value)}
-        try:
+        with contextlib.suppress(ValueError):
             if str(read_value(Part(entry))) == str(value):
                 return entry
-        except ValueError:
-            pass
     raise ValueError(f"a file cannot hold {brief(value)}, a {type(value).__name__}; use text or numbers instead")
 
 
@@ -133,11 +130,10 @@ def read_value(part: Part, depth: int = 0) -> Any:
         else:
             value = _pandas().Interval(*(read_value(each, depth + 1) for each in part[tag].each(3, 3)))
         hash(value), str(value), repr(value)  # pandas builds some values that it cannot hash or print
-        if value == value:
-            return value
+        valid = value == value
     except (ValueError, TypeError, ArithmeticError, LookupError, OSError, NotImplementedError):
-        pass
-    part.must(f"be a valid {tag}")
+        valid = False
+    return value if valid else part.must(f"be a valid {tag}")
 
 
 def distinct_values(part: Part, least: int, most: int) -> dict[str, Any]:

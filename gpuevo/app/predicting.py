@@ -1,0 +1,136 @@
+"""What `gpuevo predict` does with a model and a file."""
+
+import dataclasses
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpuevo.app.writing import Columns
+from gpuevo.io.names import find_column, matching
+from gpuevo.io.table import read_columns
+from gpuevo.tables.columns import CategoricalColumn, Column
+from gpuevo.tables.frames import Factors, as_numbers, factorize, listed
+from gpuevo.tables.schema import Schema
+from gpuevo.tables.spellings import find_categories
+
+MISSING_MARKS = {"", "?", "na", "n/a", "nan", "null"}
+
+
+class Request(NamedTuple):
+    """What the command was asked. `reading` holds the options for the file's reader."""
+
+    file: Path
+    reading: dict[str, Any]
+    identifier: str | None
+    explain: bool
+    proba: bool
+
+
+def classify_rows(model: Any, request: Request) -> Columns:
+    """Return the result's columns for a tree or a rule list."""
+    schema, used = model.schema, model.used_columns
+    text = [schema.columns[place].name for place in used if _is_text(schema.columns[place])]
+    asked = [] if request.identifier is None else [request.identifier]
+    frame = read_columns(request.file, text=[*text, *asked], **request.reading)
+    identifiers = [find_column(frame.columns, name, "--id") for name in asked]
+    sources = _sources(schema, used, list(frame.columns), identifiers, request.file)
+    tested = {column.name: _as_trained(frame[name], column) for column, name in sources}
+    X = pd.DataFrame(tested, copy=False) if tested else frame
+    model = dataclasses.replace(model, schema=dataclasses.replace(schema, named=True))  # X now has the model's names
+
+    # Rows that one leaf or rule decides share every result, so the first of them stands for all.
+    _, first, places = np.unique(model.apply(X), return_index=True, return_inverse=True)
+    examples = X.iloc[first]
+    results = {"prediction": list(model.predict(examples))}
+    if request.proba:
+        names = _distinct([f"probability_{label}" for label in schema.classes])
+        results |= dict(zip(names, model.predict_proba(examples).T.tolist(), strict=True))
+    if request.explain:
+        results["explanation"] = model.explain(examples).tolist()
+    carried = {_distinct([*results, str(name)])[-1]: _as_written(frame[name]) for name in identifiers}
+    return carried | {name: Factors(values, places) for name, values in results.items()}
+
+
+# For each kind of saved model that predicts, the function that reads the file and gives the result's columns.
+PREDICTORS: dict[str, Callable[[Any, Request], Columns]] = {"tree": classify_rows, "rules": classify_rows}
+
+
+def _is_text(column: Column) -> bool:
+    """Whether a column is to be read as it is written. Dates are not, since the reader gives them one spelling."""
+    categories = column.categories if isinstance(column, CategoricalColumn) else ()
+    return any(isinstance(each, str) and not re.match(r"\d{4}-\d\d-\d\d", each) for each in categories)
+
+
+def _sources(
+    schema: Schema, used: list[int], names: list[Any], identifiers: list[Any], file: Path
+) -> list[tuple[Column, Any]]:
+    """Return each column that the model tests, with the name of the file's column that holds it."""
+    columns, present = [schema.columns[place] for place in used], set(names)
+    found = {each.name: [each.name] if each.name in present else matching(names, each.name) for each in columns}
+    if not (absent := [name for name, matches in found.items() if len(matches) != 1]):
+        return [(column, found[column.name][0]) for column in columns]
+    if schema.named:
+        raise ValueError(f"{file} lacks columns that the model tests: {listed(absent)}; it has {listed(names)}")
+    if len(names) != len(schema.columns):
+        names = [name for name in names if name not in identifiers]
+    if len(names) != len(schema.columns):
+        raise ValueError(
+            f"the model was fitted on {len(schema.columns)} columns without names, but {file} has {len(names)}; "
+            f"give those columns in order, or name them {listed(schema.names, 2)}"
+        )
+    return [(column, names[place]) for column, place in zip(columns, used, strict=True)]
+
+
+def _as_trained(cells: pd.Series, column: Column) -> Any:
+    """Return a file's column as the kind that training had, whatever the reader took it for."""
+    what = f"column {cells.name!r}"
+    if isinstance(column, CategoricalColumn):
+        return _as_categories(factorize(cells, what), column, what)
+    if not isinstance(read := as_numbers(cells, what), Factors):
+        return read
+    numbers = np.full(len(read.values) + 1, np.nan)
+    for place, value in enumerate(read.values):
+        try:
+            numbers[place] = np.nan if _is_mark(value) else float(str(value))
+        except ValueError:
+            row = np.argmax(read.places == place) + 1
+            raise ValueError(f"{what} held numbers in training, but holds {value!r} in row {row:,}") from None
+    return numbers[read.places]
+
+
+def _as_categories(read: Factors, column: CategoricalColumn, what: str) -> pd.Categorical:
+    """Return the training categories, with one more for all that training never saw."""
+    found, unseen = find_categories(read.values, column.categories), len(column.categories)
+    codes = [
+        (-1 if _is_mark(value) else unseen) if at is None else at for value, at in zip(read.values, found, strict=True)
+    ]
+    places = np.array([*codes, -1])[read.places]
+    if new := [value for value, code in zip(read.values, codes, strict=True) if code == unseen]:
+        count = np.count_nonzero(places == unseen)
+        message = f"{what} has a value that training never saw in {count:,} of {len(places):,} rows: {listed(new, 3)}"
+        warnings.warn(message, stacklevel=1)
+    categories = np.fromiter([*column.categories, object()], object)
+    return pd.Categorical.from_codes(places, pd.Index(categories, object, tupleize_cols=False))
+
+
+def _is_mark(value: Any) -> bool:
+    return isinstance(value, str) and value.strip().lower() in MISSING_MARKS
+
+
+def _as_written(cells: pd.Series) -> Factors:
+    return Factors(cells.tolist(), np.where(cells.isna(), -1, np.arange(len(cells))))
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Return `names`, with an underscore after each repeat."""
+    seen: dict[str, None] = {}
+    for name in names:
+        while name in seen:
+            name += "_"
+        seen[name] = None
+    return list(seen)
