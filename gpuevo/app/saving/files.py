@@ -26,9 +26,8 @@ def save(model: Any, path: PathName) -> None:
     require_writable(_checked(path))
     try:
         kind = kind_of(model)
-        content = documents.written(
-            {"format": FORMAT, "version": VERSION, "kind": kind} | module_of(kind).describe(model)
-        )
+        header = {"format": FORMAT, "version": VERSION, "kind": kind}
+        content = documents.written(header | module_of(kind).describe(model))
         _restored(content, bare=True)  # a file that would not load is found now, while the model still exists
     except ValueError as error:
         raise ValueError(f"cannot save the model to {shown(path)}: {error}") from None

@@ -26,8 +26,6 @@ DEEPEST_VALUE = 8
 _LOCAL_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?"
 _MOMENT = rf"({_LOCAL_TIME})(?:([-+][\d:]{{5,8}})(?:\[([\w/+-]{{1,60}})\])?)?"  # as in RFC 9557
 _NUMPY_MOMENT = r"\d{4}(-\d\d(-\d\d(T\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?)?)?)?"
-    r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?)(?:([-+][\d:]{5,8})(?:\[([\w/+-]{1,60})\])?)?", re.ASCII
-)
 _UNIT = r"(Y|M|W|D|h|m|s|ms|us|ns)"
 
 
