@@ -10,6 +10,12 @@ import pyarrow.compute as pc
 MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
 MONTHS = {spelling: n for n, name in enumerate(MONTH_NAMES, 1) for spelling in (name, name[:3], name[:4], str(n))}
 MONTHS |= {f"0{n}": n for n in range(1, 10)}
+WORDS = {
+    "month": MONTHS,
+    "half": {"am": 0, "pm": 12},
+    "sign": {"-": 0, "+": 2},  # one more than the factor, since -1 stands for no sign
+    "zone": {"z": 0, "utc": 0, "gmt": 0},
+}
 CENTURY_TURN = 69  # as in POSIX, 68 is 2068 and 69 is 1969
 
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
@@ -77,14 +83,14 @@ def parse_dates(text: Any, day_first: bool | None, periods: bool = False) -> Dat
 
 def _parts(distinct: pa.Array, spellings: list[str]) -> dict[str, np.ndarray]:
     """Return each named part of each date as a number; -1 where a date has no such part."""
-    words = {
+    WORDS = {
         "month": MONTHS,
         "half": {"am": 0, "pm": 12},
         "sign": {"-": 0, "+": 2},
         "zone": {"z": 0, "utc": 0, "gmt": 0},
     }
     names = ("year", "day", "first", "middle", "quarter", "hour", "minute", "second", "fraction", "hours", "minutes")
-    parts = {name: np.full(len(distinct), -1) for name in (*names, *words)}
+    parts = {name: np.full(len(distinct), -1) for name in (*names, *WORDS)}
     lower, waiting = pc.utf8_lower(distinct), np.arange(len(distinct))
     for spelling in spellings:
         if not len(waiting):
@@ -93,8 +99,8 @@ def _parts(distinct: pa.Array, spellings: list[str]) -> dict[str, np.ndarray]:
         fits = np.asarray(found.is_valid())
         rows, waiting, found = waiting[fits], waiting[~fits], found.drop_null()
         for field, cells in zip(found.type, found.flatten(), strict=True):
-            if field.name in words:
-                known = words[field.name]
+            if field.name in WORDS:
+                known = WORDS[field.name]
                 places = pc.index_in(cells, pa.array(list(known), cells.type)).fill_null(-1)
                 parts[field.name][rows] = np.array([*known.values(), -1])[np.asarray(places)]
                 continue

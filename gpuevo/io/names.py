@@ -1,5 +1,7 @@
 """Finding the column that a user means."""
 
+import collections
+import contextlib
 import difflib
 import numbers
 import re
@@ -52,3 +54,18 @@ def find_columns(columns: Iterable[Any], wanted: Sequence[str], what: str) -> li
     columns = list(columns)
     parts = (part for given in wanted for part in ([given] if matching(columns, given) else given.split(",")))
     return list(dict.fromkeys(find_column(columns, part, what) for part in parts))
+
+
+def named_among(columns: Iterable[str], wanted: Iterable[str | int]) -> set[str]:
+    """Return the columns that `wanted` means, passing over any that is not there."""
+    columns, found = list(columns), set()
+    exact = set(columns)
+    for each in wanted:
+        with contextlib.suppress(ValueError):
+            found.add(each if isinstance(each, str) and each in exact else find_column(columns, each, ""))
+    return found
+
+
+def check_distinct(names: Iterable[str]) -> None:
+    if repeated := [name for name, uses in collections.Counter(names).items() if uses > 1]:
+        raise ValueError(f"more than one column is named {listed(repeated)}; rename or remove the repeats")

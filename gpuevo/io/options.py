@@ -3,6 +3,8 @@
 import codecs
 import dataclasses
 import os
+import warnings
+from collections.abc import Collection, Mapping
 from typing import IO, Any
 
 Source = str | os.PathLike[str] | IO[Any]
@@ -41,3 +43,36 @@ class Options:
                 raise ValueError(f"{name} must be True, False or None, not {value!r}")
         if isinstance(self.sheet, bool) or not isinstance(self.sheet, str | int | None):
             raise ValueError(f"sheet must be a name or a position, not {self.sheet!r}")
+
+
+@dataclasses.dataclass
+class Reading:
+    """What a caller asks of one file, and what the reader has to say about it.
+
+    Attributes:
+        text: Columns to leave as they are written.
+        categories: Columns to read as text, each with the values that a model knows it to have.
+        numbers: The only columns whose numbers matter, if not all do. The rest raise no doubt.
+        expected: Names that the caller will look for. A first row that has one is a header.
+        iso_dates: Whether to respell dates as 2020-01-31.
+        empty_rows: Whether to keep the rows that have no value at all.
+        notes: What was understood.
+        doubts: What was guessed or left out, which the user is warned of.
+        heads: The field and the ticker of each column, if a header of several rows names more than one ticker.
+    """
+
+    options: Options = dataclasses.field(default_factory=Options)
+    text: Collection[str | int] = ()
+    categories: Mapping[str, Collection[Any]] = dataclasses.field(default_factory=dict)
+    numbers: Collection[str | int] | None = None
+    expected: Collection[str | int] = ()
+    iso_dates: bool = True
+    empty_rows: bool = False
+    notes: list[str] = dataclasses.field(default_factory=list)
+    doubts: list[str] = dataclasses.field(default_factory=list)
+    heads: dict[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
+
+    def warn(self) -> None:
+        """Warn of each doubt, as from the line that called the caller."""
+        for doubt in dict.fromkeys(self.doubts):
+            warnings.warn(doubt, stacklevel=3)

@@ -1,6 +1,5 @@
 """Reading a panel: one or more time series with the same columns."""
 
-import collections
 import decimal
 import numbers
 import os
@@ -12,12 +11,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gpuevo.io.cells import DECIMAL_ADVICE, MISSING_NUMBERS, without
 from gpuevo.io.dates import Dates
-from gpuevo.io.names import folded
-from gpuevo.io.options import Options
+from gpuevo.io.frames import arrow_text, as_pandas, is_file, is_text
+from gpuevo.io.limits import MOST_FILES
+from gpuevo.io.names import check_distinct, folded
+from gpuevo.io.numbers import looks_like_numbers, read_numbers
+from gpuevo.io.options import Options, Reading
 from gpuevo.io.panel_keys import Columns, Series, as_series, series_column, take_dates
-from gpuevo.io.prices import with_price_names
-from gpuevo.io.table import read_columns
+from gpuevo.io.prices import price_columns, with_price_names
+from gpuevo.io.sources import blaming, source_name
+from gpuevo.io.table import load
 from gpuevo.tables.frames import listed
 
 ONLY_SERIES = "series"
@@ -55,31 +59,36 @@ def read_panel(
     options = Options(encoding, separator, decimal, header, day_first, sheet)
     if not isinstance(adjusted, bool | None):
         raise ValueError(f"adjusted must be True, False or None, not {adjusted!r}")
-    reading = _Reading(date, series, adjusted, options)
+    builder = _Builder(date, series, adjusted, options)
     if isinstance(source, str | os.PathLike) and os.fspath(source) and os.path.isdir(source):  # noqa: PTH112
-        panel = reading.folder(Path(source))
-    elif isinstance(source, str | os.PathLike) or hasattr(source, "read"):
-        panel = reading.file(source)
+        panel = builder.folder(Path(source))
+    elif is_file(source):
+        panel = builder.file(source)
     else:
-        panel = reading.frame(_as_pandas(source), ONLY_SERIES)
-    panel.attrs["notes"] = list(dict.fromkeys(reading.notes))
-    for doubt in dict.fromkeys(reading.doubts):
+        panel = builder.frame(as_pandas(source), ONLY_SERIES)
+    panel.attrs["notes"] = list(dict.fromkeys(builder.notes))
+    for doubt in dict.fromkeys(builder.doubts):
         warnings.warn(doubt, stacklevel=2)
     return panel
 
 
-class _Reading:
+class _Builder:
     """The user's choices, and what there is to tell them, over all files of one panel."""
 
-    def __init__(self, date: str | int | None, series: str | int | None, adjusted: bool | None, options: Options):
+    def __init__(
+        self, date: str | int | None, series: str | int | None, adjusted: bool | None, options: Options
+    ) -> None:
         self.date, self.series, self.adjusted, self.options = date, series, adjusted, options
         self.notes: list[str] = []
         self.doubts: list[str] = []
 
     def folder(self, path: Path) -> pd.DataFrame:
-        files = [file for file in sorted(path.iterdir()) if _series_name(file) and file.is_file()]
-        if not files:
-            raise ValueError(f"{path} holds no file that ends in {', '.join(TABLES)}")
+        with blaming(path):
+            files = sorted(file for file in path.iterdir() if _series_name(file) and file.is_file())
+            if not files:
+                raise ValueError(f"the folder holds no file that ends in {', '.join(TABLES)}")
+            if len(files) > MOST_FILES:
+                raise ValueError(f"the folder holds more than the limit of {MOST_FILES:,} files; join them into one")
         spellings: dict[str, str] = {}
         parts = []
         for file in files:
@@ -92,22 +101,23 @@ class _Reading:
         for name in spellings.values():
             if lacking := [file.name for file, part in zip(files, parts, strict=True) if name not in part]:
                 self.doubts.append(f"column {name!r} is not in {listed(lacking, 3)}, so it is missing there")
-        whole = _Reading("date", "series", None, Options())
-        try:
+        whole = _Builder("date", "series", None, Options())
+        with blaming(path):
             return whole.frame(pd.concat(parts, ignore_index=True), ONLY_SERIES)
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
 
     def file(self, source: Any) -> pd.DataFrame:
-        named = [self.series] if self.series is not None else ["series", "symbol", "ticker"]
-        frame = read_columns(source, text=named)
-        name = isinstance(source, str | os.PathLike) and _series_name(Path(source))
-        try:
-            return self.frame(frame, name or ONLY_SERIES)
-        except ValueError as error:
-            raise ValueError(f"{source}: {error}") from None
+        text = [self.series] if self.series is not None else ["series", "symbol", "ticker"]
+        reading = Reading(self.options, text, expected=[] if self.date is None else [self.date], iso_dates=False)
+        frame = load(source, reading)
+        self.notes += reading.notes
+        self.doubts += [f"{source_name(source)}: {doubt}" for doubt in reading.doubts]
+        name = _series_name(Path(source)) if isinstance(source, str | os.PathLike) else None
+        with blaming(source):
+            return self.frame(_stacked(frame, reading.heads) if reading.heads else frame, name or ONLY_SERIES)
 
     def frame(self, frame: pd.DataFrame, only_name: str) -> pd.DataFrame:
+        if heads := _heads(frame.columns):
+            frame = _stacked(frame, heads)
         if len(frame) == 0:
             raise ValueError("the panel has no rows")
         columns = _columns(frame)
@@ -131,6 +141,9 @@ class _Reading:
 
     def _values(self, columns: Columns) -> Columns:
         values = {name: numbers for name, column in columns.items() if (numbers := _as_values(column)) is not None}
+        for name in price_columns(columns).values():
+            if name not in values and is_text(columns[name]):
+                values[name] = _amounts(columns[name], name, self.options.decimal)
         if left_out := [name for name in columns if name not in values]:
             self.doubts.append(f"left out {listed(left_out)}: only numbers and Booleans can be in a pattern")
         if not values:
@@ -175,24 +188,33 @@ def _series_name(file: Path) -> str | None:
     return plain.stem if plain.suffix.lower() in TABLES and not hidden else None
 
 
-def _as_pandas(source: Any) -> pd.DataFrame:
-    if isinstance(source, pd.DataFrame):
-        return source
-    if isinstance(source, pd.Series):
-        return source.to_frame("value" if source.name is None else source.name)
-    if hasattr(source, "get_columns"):
-        source = source.to_arrow()
-    if isinstance(source, pa.Table):
-        return source.to_pandas(date_as_object=False)
-    raise ValueError(f"a panel is a file, a folder, or a pandas, Polars or Arrow frame, not {type(source).__name__}")
+def _stacked(frame: pd.DataFrame, heads: dict[Any, tuple[str, str]]) -> pd.DataFrame:
+    """Return a frame with a column for each field and ticker, as yfinance makes, with a row for each ticker."""
+    parts = []
+    for ticker in dict.fromkeys(ticker for _, ticker in heads.values()):
+        own = {name: field for name, (field, owner) in heads.items() if owner == ticker}
+        shared = {name: name[0] if isinstance(name, tuple) else name for name in frame.columns if name not in heads}
+        part = frame[[*shared, *own]].set_axis([*shared.values(), *own.values()], axis=1)
+        parts.append(part[frame[list(own)].notna().any(axis=1).to_numpy()].assign(series=ticker))
+    return pd.concat(parts)
+
+
+def _heads(columns: pd.Index) -> dict[Any, tuple[str, str]]:
+    """Return the field and the ticker of each column, if they have those two levels."""
+    if columns.nlevels == 1:
+        return {}
+    prices = [len(price_columns(map(str, columns.unique(level)))) for level in range(columns.nlevels)]
+    if len(prices) != 2 or not any(prices) or not columns.is_unique:
+        raise ValueError("the columns have several levels; stack them into one row for each series and date")
+    field = prices.index(max(prices))
+    return {name: (name[field], name[1 - field]) for name in columns if "" not in name}
 
 
 def _columns(frame: pd.DataFrame) -> Columns:
     """Return a frame's columns by name, after those levels of its index that say something."""
     columns = [(str(name).strip(), frame.iloc[:, place].reset_index(drop=True)) for place, name in enumerate(frame)]
     names = [name for name, _ in columns]
-    if repeated := [name for name, uses in collections.Counter(names).items() if uses > 1]:
-        raise ValueError(f"more than one column is named {listed(repeated)}; rename or remove the repeats")
+    check_distinct(names)
     levels = []
     for level, name in enumerate(frame.index.names):
         values = frame.index.get_level_values(level)
@@ -206,8 +228,10 @@ def _columns(frame: pd.DataFrame) -> Columns:
 def _as_values(column: pd.Series) -> pd.Series | None:
     """Return a column as float64 or Boolean; `None` if it is neither."""
     if column.dtype.kind == "O":
+        if is_text(column):
+            return None
         real = numbers.Real | decimal.Decimal | np.bool_
-        if not all(isinstance(value, real) for value in column.dropna().astype(object).drop_duplicates()):
+        if not all(isinstance(value, real) for value in column.dropna().astype(object)):
             return None
         column = column.astype(object).where(column.notna(), np.nan).infer_objects()
     elif column.dtype.kind not in "iufb":
@@ -217,3 +241,15 @@ def _as_values(column: pd.Series) -> pd.Series | None:
     if isinstance(column.dtype, np.dtype):
         return column.astype(np.float64)
     return pd.Series(column.to_numpy(np.float64, na_value=np.nan))
+
+
+def _amounts(column: pd.Series, name: str, decimal: str | None) -> pd.Series:
+    """Return a column of prices that is still text, like `$1.50` or `39M`, as float64."""
+    text = without(arrow_text(column), MISSING_NUMBERS)
+    readings = read_numbers(text, decimal, sizes=True)
+    if len(readings) == 1:
+        return pd.Series(np.asarray(next(iter(readings.values())), np.float64))
+    if (odd := np.flatnonzero(~np.asarray(looks_like_numbers(text).fill_null(True)))).size:
+        cell = text[odd[0]].as_py()[:40]
+        raise ValueError(f"{cell!r} in column {name!r}, row {odd[0] + 1:,}, is not a number; correct it or empty it")
+    raise ValueError(f"the numbers in column {name!r} are not all written in one clear way; {DECIMAL_ADVICE}")

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuevo.io.dates import Dates, looks_like_dates, parse_dates
+from gpuevo.io.frames import arrow_text, is_text
 from gpuevo.io.names import bare, find_column
 from gpuevo.tables.frames import listed
 
@@ -29,18 +30,6 @@ class Series(NamedTuple):
 
     names: list[str]
     places: np.ndarray
-
-
-def is_text(column: pd.Series) -> bool:
-    """Whether a column holds text, as strings or as categories."""
-    values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
-    return pd.api.types.infer_dtype(values) == "string"
-
-
-def arrow_text(column: pd.Series) -> pa.ChunkedArray:
-    """Return a column of text as Arrow's, trimmed, with empty cells missing."""
-    text = pc.utf8_trim_whitespace(pa.chunked_array(pa.table({"text": column})["text"]).cast(pa.large_string()))
-    return pc.if_else(pc.equal(text, ""), None, text)
 
 
 def take_dates(columns: Columns, wanted: str | int | None, day_first: bool | None) -> tuple[Dates, list[str]]:
@@ -64,10 +53,10 @@ def take_dates(columns: Columns, wanted: str | int | None, day_first: bool | Non
     except ValueError as error:
         raise ValueError(f"the date column {name!r}: {error}") from None
     clock = by_bare.get("time", name)
-    if clock in columns and dates.utc is None and dates.local.dtype.kind == "M":
-        if (times := _times_of_day(columns[clock])) is not None and _all_midnight(dates.local):
-            del columns[clock]
-            return Dates(dates.local + times), [name, clock]
+    days = clock in columns and dates.utc is None and dates.local.dtype.kind == "M" and _all_midnight(dates.local)
+    if days and (times := _times_of_day(columns[clock])) is not None:
+        del columns[clock]
+        return Dates(dates.local + times), [name, clock]
     return dates, [name]
 
 

@@ -1,114 +1,160 @@
-"""Reading a table from a file."""
+"""Reading a table from a file of any supported kind."""
 
-import bz2
-import collections
-import contextlib
+import dataclasses
 import functools
-import gzip
-import lzma
-import os
-import zlib
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
+from gpuevo.io import excel
+from gpuevo.io.arff import is_arff, read_arff
+from gpuevo.io.decoding import as_utf8
+from gpuevo.io.delimited import read_delimited
+from gpuevo.io.layout import HEADER_ADVICE
+from gpuevo.io.limits import Bytes
+from gpuevo.io.options import Options, Reading, Source
+from gpuevo.io.parquet import read_parquet
+from gpuevo.io.records import NO_SEPARATOR
+from gpuevo.io.sources import PARQUET, ZIP, blaming, read_bytes
 from gpuevo.tables.frames import listed
 
-DECOMPRESSORS: dict[bytes, Any] = {
-    b"\x1f\x8b": gzip,
-    b"\xfd7zXZ": lzma,
-    **{b"BZh%d1AY" % level: bz2 for level in range(1, 10)},
+LABEL = "label"
+FOREIGN = {
+    b"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password",
+    b"%PDF-": "a PDF document",
+    b"ARROW1": "a Feather file",
+    b"SQLite format": "an SQLite database",
+    b"<?xml": "XML",
+    b"<!DOCTYPE": "a web page",
+    b"<!doctype": "a web page",
+    b"<html": "a web page",
+    b'{"': "JSON",
+    b'[{"': "JSON",
+    b"[\n": "JSON",
+    b"{\n": "JSON",
+    b"version https://git-lfs": "a Git LFS pointer to a file that was not fetched",
 }
-MISSING_MARKS = pa.array(["", "na", "n/a", "nan", "null", "?"])
 
 
-def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """Return the table in a Parquet file, or in a UTF-8 CSV file with a header, compressed or not.
+def read_table(
+    path: Source,
+    *,
+    labels: Source | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    day_first: bool | None = None,
+    sheet: str | int | None = None,
+) -> pd.DataFrame:
+    """Return the table in a delimited text, Excel, Parquet or ARFF file, compressed or not.
 
-    Cells are parted by commas, semicolons or tabs, as the header shows. An empty cell is a missing value. So is `NA`,
-    `NaN`, `null` or `?` in a column of numbers; in a column of text those are text. A column with a code like `007`
-    is text.
+    Each option is worked out from the file unless it is given. Where the file leaves one in doubt, an error or a
+    warning names it. Columns of delimited text become numbers or Booleans if they hold nothing else; a code like
+    `007` stays text, and dates are text like `2020-01-31`. `attrs["notes"]` says what was understood.
+
+    Args:
+        path: A path, `-` for standard input, or an open file.
+        labels: A file with one label for each row. It becomes the last column, named by its header or `label`.
+        encoding: The encoding of text, like "cp1252".
+        separator: What parts the cells: one character, where a space stands for any run of blanks.
+        decimal: The decimal mark, "." or ",".
+        header: Whether the first row names the columns. Without one they are `x0`, `x1` and so on.
+        day_first: Whether 03/04/2020 is in April.
+        sheet: The sheet of a workbook, by name or position.
     """
-    return read_columns(path, text=())
+    reading = Reading(Options(encoding, separator, decimal, header, day_first, sheet))
+    frame = load(path, reading, labels)
+    reading.warn()
+    return frame
 
 
-def read_columns(path: Any, text: Sequence[Any] = (), **options: Any) -> pd.DataFrame:
-    """Return what `read_table` does, with the CSV columns named in `text` left as they are written."""
-    try:
-        content = read_bytes(path)
-        if content.startswith(b"PAR1"):
-            return pd.read_parquet(pa.BufferReader(content)).rename(columns=str)
-        if not content.strip():
-            raise ValueError(f"{path} is empty: it has no header and no rows")
-        return _read_csv(content if content.endswith(b"\n") else content + b"\n", text)
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is neither Parquet nor text in UTF-8; save it as one of those") from None
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"cannot read {path}: {error}") from None
+def read_columns(
+    source: Source,
+    text: Sequence[str | int] = (),
+    categories: Mapping[str, Collection[Any]] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Return what `read_table` does, but with every row, even one whose cells are all empty.
+
+    The columns in `text` are left as they are written. Those in `categories` are text too, in which a mark like `?`
+    or `NA` is missing unless it is among the column's known values. Neither need be in the file.
+    """
+    reading = Reading(Options(**options), text, categories or {}, empty_rows=True)
+    frame = load(source, reading)
+    reading.warn()
+    return frame
 
 
-def read_bytes(path: str | os.PathLike[str]) -> bytes:
-    """Return a file's content, decompressed if it is gzip, xz or bzip2."""
-    try:
-        content = Path(path).read_bytes()
-        for magic, module in DECOMPRESSORS.items():
-            if content.startswith(magic):
-                return module.decompress(content)
-    except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error) as error:
-        raise ValueError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-    return content
+def load(source: Source, reading: Reading, labels: Source | None = None) -> pd.DataFrame:
+    """Return the table in `source`, with any `labels` last. What there is to say of it is left in `reading`."""
+    with blaming(source):
+        data = read_bytes(source)
+        frame = _frame(data, reading if labels is None else dataclasses.replace(reading, empty_rows=True))
+    if labels is not None:
+        with blaming(labels):
+            frame = _with_labels(frame, lambda: _frame(data, reading), read_bytes(labels), reading)
+    frame.attrs = {"notes": list(dict.fromkeys(reading.notes))}
+    return frame
 
 
-def _read_csv(content: bytes, text: Sequence[str]) -> pd.DataFrame:
-    header = content[: 2**20].lstrip().partition(b"\n")[0]
-    parsing = csv.ParseOptions(
-        delimiter=max(",;\t", key=lambda separator: header.count(separator.encode())),
-        newlines_in_values=True,
-        invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
-    )
-
-    def parse(threads: bool) -> pa.Table:
-        options = csv.ReadOptions(use_threads=threads, block_size=2**24), parsing
-        with csv.open_csv(pa.BufferReader(content), *options) as head:
-            as_text = dict.fromkeys(head.schema.names, pa.string())
-        convert = csv.ConvertOptions(null_values=[""], strings_can_be_null=True, column_types=as_text)
-        return csv.read_csv(pa.BufferReader(content), *options, convert)
-
-    content.decode()  # anything but UTF-8 is refused here, by name
-    try:
-        table = parse(threads=True)
-    except pa.ArrowInvalid:
-        table = parse(threads=False)  # it fails again, and this time names the row
-    table = _tidied(table)
-    if repeated := [name for name, uses in collections.Counter(table.column_names).items() if uses > 1]:
-        raise ValueError(f"more than one column is named {listed(repeated)}; rename or remove the repeats")
-    columns = {name: table[name] if name in text else _typed(table[name]) for name in table.column_names}
-    return pa.table(columns).to_pandas()
+def _frame(data: Bytes, reading: Reading) -> pd.DataFrame:
+    if data[:4] == PARQUET:
+        return read_parquet(data)
+    if data[:4] == ZIP:
+        return _as_pandas(read_delimited(excel.sheet_text(data, reading), reading, excel.SEPARATOR), reading)
+    if reading.options.sheet is not None:
+        reading.doubts.append("the file is not a workbook, so the sheet that was given is ignored")
+    kind = next((kind for start, kind in FOREIGN.items() if data[: len(start)] == start), None)
+    if kind or data[257:263] in (b"ustar\0", b"ustar "):
+        raise ValueError(f"it is {kind or 'a tar archive'}; give the table as CSV, .xlsx, Parquet or ARFF")
+    data = as_utf8(data, reading)
+    columns = read_arff(data) if is_arff(data) else read_delimited(data, reading, reading.options.separator)
+    return _as_pandas(columns, reading)
 
 
-def _tidied(table: pa.Table) -> pa.Table:
-    """Return a table of text without padding, empty rows, or columns that have neither a name nor a value."""
-    trimmed = (pc.utf8_trim_whitespace(column) for column in table.columns)
-    columns = [pc.if_else(pc.equal(column, ""), None, column) for column in trimmed]
-    names = [name.strip() for name in table.column_names]
-    kept = [place for place, column in enumerate(columns) if names[place] or column.null_count < len(column)]
-    return pa.table(columns, names).select(kept).filter(functools.reduce(pc.or_, map(pc.is_valid, columns)))
+def _as_pandas(columns: dict[str, Any], reading: Reading) -> pd.DataFrame:
+    table = pa.table(columns)
+    if not reading.empty_rows and columns and all(column.null_count for column in table.columns):
+        table = table.filter(functools.reduce(pc.or_, map(pc.is_valid, table.columns)))
+    frame = table.to_pandas()
+    for name, column in zip(columns, table.columns, strict=True):
+        if pa.types.is_integer(column.type) and 0 < column.null_count < len(column):
+            ends = pc.min_max(column).as_py()
+            if max(ends["max"], -ends["min"]) > 2**53:  # floats would merge neighbours
+                frame[name] = column.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    return frame
 
 
-def _typed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Return a column of text as numbers or booleans, if it holds nothing else but marks for missing values."""
-    text = pc.utf8_lower(column)
-    values = pc.if_else(pc.is_in(text, MISSING_MARKS), None, text)
-    if values.null_count == len(values):
-        return column if column.null_count < len(column) else column.cast(pa.float64())
-    if pc.any(pc.match_substring_regex(values, r"^0[\dx]")).as_py():  # a code, like 007
-        return column
-    for kind in (pa.int64(), pa.float64(), pa.bool_()):
-        with contextlib.suppress(pa.ArrowInvalid):
-            return values.cast(kind)
-    return column
+def _with_labels(
+    frame: pd.DataFrame, without_empty_rows: Callable[[], pd.DataFrame], data: Bytes, reading: Reading
+) -> pd.DataFrame:
+    """Return `frame` with the labels in `data`. Empty rows count, unless the two agree only without them."""
+    # A label may hold spaces, so they part nothing here.
+    separator = None if any(data.find(mark) >= 0 for mark in (b",", b";", b"\t")) else NO_SEPARATOR
+
+    def labels_for(rows: int, empty_rows: bool, header: bool | None = None) -> pd.DataFrame:
+        own = Reading(Options(reading.options.encoding, separator, reading.options.decimal, header))
+        own.empty_rows = empty_rows
+        labels = _frame(data, own).drop(columns="", errors="ignore")  # pandas' index
+        if labels.shape[1] != 1:
+            raise ValueError(f"labels are one column, but it has {listed(list(labels.columns), 5)}; keep only one")
+        doubts = [doubt for doubt in own.doubts if HEADER_ADVICE not in doubt]
+        # If the first line could be a name or a label, the count of rows says which.
+        named = labels.columns[0] != "x0"
+        if doubts != own.doubts and len(labels) + (1 if named else -1) == rows:
+            return labels_for(rows, empty_rows, not named)
+        reading.doubts += [f"in the labels, {doubt}" for doubt in doubts]
+        return labels
+
+    if len(labels := labels_for(len(frame), True)) != len(frame):
+        frame = without_empty_rows()
+        if len(labels := labels_for(len(frame), False)) != len(frame):
+            raise ValueError(f"it has {len(labels):,} labels, but the table has {len(frame):,} rows; give one for each")
+    name = LABEL if labels.columns[0] == "x0" else labels.columns[0]
+    if name in frame.columns:
+        raise ValueError(f"the table has a column {name!r} already; give the labels a header with another name")
+    return pd.concat([frame, labels.set_axis([name], axis=1)], axis=1)

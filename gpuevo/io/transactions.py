@@ -1,29 +1,34 @@
 """Reading transactions: SPMF's utility format, or order lines."""
 
-import collections
-import os
-import re
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpuevo.io.table import read_bytes, read_columns
+from gpuevo.io.frames import arrow_text, as_pandas, is_file, is_text
+from gpuevo.io.names import find_column
+from gpuevo.io.numbers import looks_like_numbers
+from gpuevo.io.options import Options, Reading
+from gpuevo.io.sources import blaming, read_bytes, source_name
+from gpuevo.io.spmf import read_spmf
+from gpuevo.io.table import load
 from gpuevo.itemsets.transactions import Transactions, check_total, from_entries, sums, whole_units
-from gpuevo.tables.frames import factorize, listed, sorted_places
-
-NUMBER = rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?"
-SPMF_SHAPE = "a line is 'ITEMS:TOTAL:UTILITIES', like '3 5:14:4 10'; for order lines, name the order and item columns"
+from gpuevo.tables.frames import factorize, sorted_places
 
 
 def read_transactions(
-    source: str | os.PathLike[str] | pd.DataFrame,
+    source: Any,
     *,
-    order: str | None = None,
-    item: str | None = None,
-    quantity: str | None = None,
-    price: str | None = None,
+    order: str | int | None = None,
+    item: str | int | None = None,
+    quantity: str | int | None = None,
+    price: str | int | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    day_first: bool | None = None,
+    sheet: str | int | None = None,
 ) -> Transactions:
     """Return the transactions in an SPMF utility file, or in a table of order lines. Files may be compressed.
 
@@ -32,24 +37,37 @@ def read_transactions(
     the order; one with more returned than bought stays, with a negative utility.
 
     Args:
-        source: A path, or a DataFrame of order lines.
+        source: A file as for `read_table`, or a pandas, Polars or Arrow frame of order lines.
         order: The column that says which order a line belongs to. Without it the file is read as SPMF's.
         item: The column of item names.
         quantity: The column of quantities; by default each is 1.
         price: The column of unit prices or profits; by default each is 1.
+        encoding, separator, decimal, header, day_first, sheet: As for `read_table`.
     """
-    if not isinstance(source, pd.DataFrame) and (order, item, quantity, price) == (None,) * 4:
-        return _read_spmf(source)
-    if order is None or item is None:
+    roles = {"order": order, "item": item, "quantity": quantity, "price": price}
+    given = {role: name for role, name in roles.items() if name is not None}
+    reading = Reading(Options(encoding, separator, decimal, header, day_first, sheet), iso_dates=False)
+    if is_file(source) and not given:
+        with blaming(source):
+            transactions = read_spmf(read_bytes(source), reading)
+    elif order is None or item is None:
         raise ValueError("order lines need both an order and an item column")
-    frame = source if isinstance(source, pd.DataFrame) else read_columns(source, text=[order, item])
-    for name in (order, item, quantity, price):
-        if name is not None and list(frame.columns).count(name) != 1:
-            raise ValueError(f"there is no single column {name!r}; the columns are {listed(list(frame.columns))}")
+    else:
+        reading.text, reading.expected = [order, item], list(given.values())
+        reading.numbers = [name for name in (quantity, price) if name is not None]
+        frame = load(source, reading) if is_file(source) else as_pandas(source)
+        names = {role: find_column(frame.columns, name, role) for role, name in given.items()}
+        transactions = _from_lines(frame, source_name(source) if is_file(source) else None, **names)
+    reading.warn()
+    return transactions
 
+
+def _from_lines(
+    frame: pd.DataFrame, file: str | None, order: str, item: str, quantity: str | None = None, price: str | None = None
+) -> Transactions:
     def refuse(name: str, bad: Any, problem: str) -> None:
         if (places := np.flatnonzero(bad)).size:
-            where = f"row {places[0]}" if frame is source else f"{source}, row {places[0] + 1} under the header"
+            where = f"row {places[0]}" if file is None else f"{file}, row {places[0] + 1} under the header"
             raise ValueError(f"{where}: {name!r} {problem} ({places.size} such rows in all)")
 
     def amounts(name: str | None) -> tuple[np.ndarray, int]:
@@ -58,6 +76,9 @@ def read_transactions(
         if frame[name].dtype.kind in "mMb":
             raise ValueError(f"{name!r} holds {frame[name].dtype} values, not numbers")
         values = pd.to_numeric(frame[name], errors="coerce")
+        if file is not None and is_text(frame[name]):  # blame the cell that kept the others from being numbers
+            odd = ~np.asarray(looks_like_numbers(arrow_text(frame[name])).fill_null(False))
+            refuse(name, odd, "is empty or not a number")
         refuse(name, values.isna() | values.isin([np.inf, -np.inf]), "is empty or not a number")
         return whole_units(values.to_numpy(getattr(values.dtype, "numpy_dtype", None)), f"a value of {name!r}")
 
@@ -85,59 +106,3 @@ def _trimmed(column: pd.Series) -> pd.Series:
     return column.astype(object).map(
         {value: value.strip() or None if isinstance(value, str) else value for value in distinct}
     )
-
-
-def _number(word: bytes) -> int | float:
-    return int(word) if len(word) < 19 and word.lstrip(b"+-").isdigit() else float(word)
-
-
-def _read_spmf(path: Any) -> Transactions:
-    names: dict[int, str] = {}
-    numbers, counts, totals, item_fields, utility_fields = [], [], [], [], []
-
-    def refuse(number: int, problem: str) -> None:
-        raise ValueError(f"{path}, line {number}: {problem}")
-
-    for number, line in enumerate(read_bytes(path).removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
-        if (line := line.strip()).startswith(b"@ITEM"):
-            if not (parts := re.fullmatch(rb"@ITEM=(\d{1,100})=(.*)", line)):
-                refuse(number, "an item is named like '@ITEM=3=tea'")
-            else:
-                names[int(parts[1])] = parts[2].decode(errors="backslashreplace")
-        elif line and not line.startswith((b"#", b"%", b"@")):
-            fields = line.split(b":")
-            if len(fields) != 3 or not re.fullmatch(NUMBER, fields[1].strip()):
-                refuse(number, SPMF_SHAPE)
-            if (count := len(fields[0].split())) != (given := len(fields[2].split())):
-                refuse(number, f"it has {count} items but {given} utilities")
-            numbers.append(number)
-            counts.append(count)
-            totals.append(float(fields[1]))
-            item_fields.append(fields[0])
-            utility_fields.append(fields[2])
-
-    def parse(fields: list[bytes], form: bytes, what: str, slowly: Any) -> np.ndarray:
-        text = b" ".join(fields)
-        if not text.translate(None, b"0123456789 \t") and not re.search(rb"\d{19}", text):
-            return np.fromstring(text, np.int64, sep=" ") if text.strip() else np.empty(0, np.int64)
-        pattern = re.compile(form)
-        for number, field in zip(numbers, fields, strict=True):
-            if (bad := next((word for word in field.split() if not pattern.fullmatch(word)), None)) is not None:
-                refuse(number, f"{bad[:40].decode(errors='replace')!r} is not {what}")
-        numbers_read = [slowly(word) for word in text.split()]
-        return np.array(numbers_read, object if slowly is int else None)
-
-    ids = parse(item_fields, rb"\d{1,100}", "an item's number", int)
-    values = parse(utility_fields, NUMBER, "a utility", _number)
-    items, distinct = pd.factorize(ids, sort=True)
-    ids_found = [int(each) for each in distinct]
-    units, decimals = whole_units(values, f"a utility in {path}")
-    rows = np.repeat(np.arange(len(counts)), counts)
-    # SPMF's own files with negative utilities total only the positive ones.
-    summed = [np.bincount(rows, each, len(counts)) for each in (values, np.maximum(values, 0))]
-    if (wrong := np.flatnonzero(~np.isclose(summed, totals, rtol=1e-9).any(axis=0))).size:
-        message = f"{path}, line {numbers[wrong[0]]}: the total is not the sum of the utilities, which are used"
-        warnings.warn(f"{message} ({wrong.size} such lines in all)", stacklevel=3)
-    uses = collections.Counter(names.values())
-    labels = [f"{names[n]} ({n})" if n in names and uses[names[n]] > 1 else names.get(n, n) for n in ids_found]
-    return from_entries(rows, items, units, len(counts), labels, decimals, ids_found)

@@ -64,7 +64,7 @@ def test_order_lines_are_summed_and_returns_offset(tmp_path):
         ("B,tea,2,0.3333333333333", LINES, "more than 9 decimals"),
         ("B,tea,1e15,1e15", LINES, "too large"),
         ("B,tea,2,1", {"order": "order"}, "both an order and an item"),
-        ("B,tea,2,1", {"order": "order", "item": "sku"}, "no single column 'sku'"),
+        ("B,tea,2,1", {"order": "order", "item": "sku"}, "item: there is no column 'sku'"),
         ("B,tea,2,1", {}, "line 1: .*name the order and item columns"),
     ],
 )

@@ -1,0 +1,184 @@
+"""What a column of cells is: numbers, Booleans, dates or text, and which of its cells are missing."""
+
+import os
+import re
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpuevo.io.dates import NotDates, iso_text, looks_like_dates, parse_dates
+from gpuevo.io.names import folded, named_among
+from gpuevo.io.numbers import HEAD, every, has_codes, looks_like_numbers, plain_decimal, read_numbers, some
+from gpuevo.io.options import Reading
+from gpuevo.tables.frames import listed
+
+
+def _spellings(*marks: str) -> list[str]:
+    return sorted({spelling for mark in marks for spelling in (mark, mark.lower(), mark.upper(), mark.title())})
+
+
+ALWAYS_MISSING = ["", "?", "#N/A"]
+MOSTLY_MISSING = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N"]  # among text; see `_is_a_value`
+MISSING_NUMBERS = _spellings(
+    *(*ALWAYS_MISSING, *MOSTLY_MISSING, "n.a.", "None", "nil", "missing", "NaT", "-", "--", ".", "\u2013", "\u2014"),
+    *("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "#NV"),
+)
+PLACES = r"countr|region|continent|nation|market|territor|iso|code|symbol|ticker|element"
+THREADED_FROM = 100_000  # rows
+DECIMAL_ADVICE = "give the decimal mark with --decimal . or --decimal , (decimal=)"
+
+
+class Typed(NamedTuple):
+    """A column's readings by the decimal mark that each assumes, with "" for one that assumes none."""
+
+    readings: dict[str, Any]
+    marks: tuple[str, ...] = ()  # those of MOSTLY_MISSING that were taken for missing text
+    coded: bool = False  # whether only its leading zeros make it text
+    doubt: str | None = None
+
+
+def without(text: Any, marks: Collection[str]) -> Any:
+    """Return `text` with the cells that are one of `marks` missing."""
+    marked = pc.is_in(text, pa.array(marks, text.type))
+    return pc.if_else(marked, pa.scalar(None, text.type), text) if some(marked) else text
+
+
+def typed_columns(columns: dict[str, Any], reading: Reading, separator: str, decimal: str | None) -> dict[str, Any]:
+    """Return Arrow columns of text as what they hold. Any that are floats already were read with `decimal`."""
+    as_written = named_among(columns, reading.text)
+    known = {name: values for wanted, values in reading.categories.items() for name in named_among(columns, [wanted])}
+
+    def study(name: str) -> Typed:
+        column = columns[name]
+        if pa.types.is_floating(column.type):
+            return Typed({decimal or "": column})
+        if name in known:
+            return _categories(name, pc.utf8_trim_whitespace(column), known[name], reading)
+        if name in as_written:
+            return Typed({"": without(pc.utf8_trim_whitespace(column), [""])})
+        return _typed(name, column, reading)
+
+    if max(map(len, columns.values()), default=0) < THREADED_FROM:
+        studied = {name: study(name) for name in columns}
+    else:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:  # Arrow works without the interpreter lock
+            studied = dict(zip(columns, pool.map(study, columns), strict=True))
+
+    reading.doubts += [typed.doubt for typed in studied.values() if typed.doubt]
+    if marked := [name for name, typed in studied.items() if typed.marks]:
+        marks = sorted({mark for typed in studied.values() for mark in typed.marks})
+        reading.notes.append(f"{listed(marks)} means missing in {listed(marked, 3)}")
+    if coded := [name for name, typed in studied.items() if typed.coded]:
+        reading.notes.append(f"leading zeros make text of {listed(coded, 3)}")
+    return _settled(studied, columns, reading, separator)
+
+
+def _settled(studied: dict[str, Typed], columns: dict[str, Any], reading: Reading, separator: str) -> dict[str, Any]:
+    """Choose each column's reading. The columns that show their decimal mark settle those that do not."""
+    shown = {
+        mark: name for name, typed in reversed(studied.items()) for mark in typed.readings if len(typed.readings) == 1
+    }
+    shown.pop("", None)
+    if len(shown) == 2:
+        reading.doubts.append(
+            f"{shown['.']!r} is read with a decimal point and {shown[',']!r} with a decimal comma; "
+            f"if one of them is text, {DECIMAL_ADVICE}"
+        )
+    elif "," in shown and reading.options.decimal is None:
+        reading.notes.append("the decimal mark is a comma")
+    wanted = columns if reading.numbers is None else named_among(columns, reading.numbers)
+    chosen = {}
+    for name, typed in studied.items():
+        mark = next(iter(typed.readings))
+        if len(typed.readings) > 1 and name in wanted:
+            example = columns[name].filter(pc.match_substring_regex(columns[name], r"\d[.,]\d"))[0].as_py().strip()
+            doubt = f"{example!r} in column {name!r} may have a decimal mark or a thousands mark"
+            if len(shown) == 1:
+                mark = next(iter(shown))
+            elif re.search(r"\d,\d", example):
+                raise ValueError(f"{doubt}; {DECIMAL_ADVICE}")
+            # Semicolons go with decimal commas, and commas with decimal points.
+            if (separator == ";" and len(shown) != 1) or (separator == mark == "," and "," not in example):
+                reading.doubts.append(f"{doubt}, and is read with {mark!r} for decimals; to be sure, {DECIMAL_ADVICE}")
+        chosen[name] = typed.readings[mark]
+    return chosen
+
+
+def _typed(name: str, column: Any, reading: Reading) -> Typed:
+    head = pc.utf8_trim_whitespace(column[:HEAD])
+    if every(pc.ascii_is_decimal(column[:HEAD])) and len(column) > HEAD:
+        try:  # the usual column of counts, without the passes below
+            if not has_codes(column):
+                return Typed({"": column.cast(pa.int64())})
+        except pa.ArrowInvalid:
+            pass
+    text = pc.utf8_trim_whitespace(column)
+    if some(pc.starts_with(head, '="')):  # how a spreadsheet is told to keep leading zeros
+        return _text(name, pc.replace_substring_regex(text, '^="(.*)"$', r"\1"))
+    head = without(head, MISSING_NUMBERS).drop_null()
+    if not len(head):
+        head = without(text, MISSING_NUMBERS).drop_null()[:HEAD]
+    if not len(head):
+        blank = without(text, ALWAYS_MISSING)
+        return Typed({"": blank.cast(pa.float64()) if blank.null_count == len(blank) else blank})
+
+    if every(pc.ascii_is_decimal(head)) or plain_decimal(head) or every(looks_like_numbers(head)):
+        values = without(text, MISSING_NUMBERS)
+        if readings := read_numbers(values, reading.options.decimal):
+            return _text(name, text)._replace(coded=True) if has_codes(values) else Typed(readings)
+    if every(_is_boolean(head)) and every(_is_boolean((values := without(text, MISSING_NUMBERS)).drop_null())):
+        return Typed({"": pc.equal(pc.ascii_lower(values), "true")})
+    return _respelled(name, _text(name, text), head, reading)
+
+
+def _is_boolean(text: Any) -> Any:
+    return pc.is_in(pc.ascii_lower(text), pa.array(["true", "false"]))
+
+
+def _text(name: str, text: Any) -> Typed:
+    marked = pc.is_in(text, pa.array(ALWAYS_MISSING + MOSTLY_MISSING))
+    if not some(marked):
+        return Typed({"": text})
+    found = pc.unique(text.filter(marked)).to_pylist()
+    marks = tuple(mark for mark in found if mark in MOSTLY_MISSING and not _is_a_value(mark, name, text, found))
+    return Typed({"": without(text, [*ALWAYS_MISSING, *marks])}, marks)
+
+
+def _is_a_value(mark: str, name: str, text: Any, found: list[str]) -> bool:
+    """Whether a mark like `NA` is one of a text column's values.
+
+    It is if blanks stand for the missing ones, or if it may be Namibia, North America or a ticker.
+    """
+    if "" in found:
+        return True
+    if mark != "NA":
+        return False
+    others = without(pc.unique(text), MOSTLY_MISSING)
+    return bool(re.search(PLACES, folded(name))) or some(pc.match_substring_regex(others, "^[A-Z]{2,5}$"))
+
+
+def _categories(name: str, text: Any, known: Collection[Any], reading: Reading) -> Typed:
+    """Return a column as training read it, though these rows alone might suggest something else."""
+    spelled = {str(value) for value in known}
+    text = without(text, [mark for mark in ALWAYS_MISSING + MOSTLY_MISSING if mark not in spelled])
+    head = text.drop_null()[:HEAD]
+    were_dates = all(re.match(r"\d{4}-\d\d-\d\d", value) for value in spelled)
+    return _respelled(name, Typed({"": text}), head, reading) if were_dates else Typed({"": text})
+
+
+def _respelled(name: str, typed: Typed, head: Any, reading: Reading) -> Typed:
+    """Return a column of text with its dates as 2020-01-31, if it holds nothing else."""
+    if not reading.iso_dates or not every(pc.match_substring_regex(head, r"\d")) or not every(looks_like_dates(head)):
+        return typed
+    if every(pc.match_substring_regex(head, r"^\d{4}-\d\d-\d\d")) and not every(pc.ends_with(head, "00:00:00")):
+        return typed
+    try:
+        dates = parse_dates(without(typed.readings[""], MISSING_NUMBERS), reading.options.day_first)
+    except NotDates:
+        return typed
+    except ValueError as error:
+        return typed._replace(doubt=f"column {name!r} is left as it is written: {error}")
+    return Typed({"": iso_text(dates.local)}) if dates.utc is None else typed

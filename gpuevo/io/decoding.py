@@ -1,0 +1,80 @@
+"""From bytes in any encoding to UTF-8."""
+
+import codecs
+import itertools
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from gpuevo.io import limits
+from gpuevo.io.limits import Bytes
+from gpuevo.io.options import Reading
+
+MARKS = {  # UTF-32's first, since one of them starts like UTF-16's
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"]
+CODE_PAGES += ["cp932", "gb18030", "cp949", "cp950"]
+TIE = 0.1  # of charset-normalizer's coherence, which runs from 0 to 1
+HEAD = 4096
+ADVICE = "give its encoding with --encoding (encoding=), or save it as UTF-8"
+
+
+def as_utf8(data: Bytes, reading: Reading) -> Bytes:
+    """Return text as valid UTF-8. It may still start with a byte order mark: cutting that off would be a copy."""
+    head = bytes(data[:HEAD])
+    encoding = reading.options.encoding or next((name for mark, name in MARKS.items() if head.startswith(mark)), None)
+    if encoding is None and b"\0" in head:
+        encoding = _utf16_order(head)
+    if encoding is None or "\n".encode(encoding).endswith(b"\n"):
+        limits.check_lines(data)
+    if codecs.lookup(encoding or "utf-8").name != "utf-8" or not _is_utf8(data):
+        if encoding is None:
+            encoding = _likeliest_code_page(data)
+            reading.doubts.append(f"the text is not Unicode, and is read as {encoding}; if that is wrong, {ADVICE}")
+        try:
+            data = str(data, encoding).encode()
+        except UnicodeError as error:
+            line = limits.line_at(data, getattr(error, "start", 0))
+            raise ValueError(f"line {line} is not in {encoding}; {ADVICE}") from None
+    if b"\0" in data[:HEAD]:
+        raise ValueError(f"it is neither a workbook, Parquet nor text in a known encoding; if it is text, {ADVICE}")
+    limits.check_lines(data)
+    return data[:-1] if data[-1:] == b"\x1a" else data  # the mark with which DOS ends a file
+
+
+def _utf16_order(head: bytes) -> str:
+    """Return the encoding of text with zero bytes: separators and digits put them at every other place."""
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if max(even, odd) < len(head) / 8 or min(even, odd) > max(even, odd) / 4:
+        return "latin-1"  # not text at all, which is found out once it is decoded
+    return "utf-16-be" if even > odd else "utf-16-le"
+
+
+def _is_utf8(data: Bytes) -> bool:
+    ends = pa.py_buffer(np.array([0, len(data)], np.int64))
+    try:
+        pa.Array.from_buffers(pa.large_string(), 1, [None, ends, pa.py_buffer(data)]).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _likeliest_code_page(data: Bytes) -> str:
+    import charset_normalizer
+
+    # A table is mostly digits and separators, which say nothing, so only cells with other bytes are judged.
+    cells = itertools.islice(re.finditer(rb"[\x80-\xff][^,;\t\r\n\"]{0,200}", data), 5000)
+    words = (re.split(rb'[,;\t\r\n"]', data[max(cell.start() - 40, 0) : cell.end()])[-1] for cell in cells)
+    sample = b" ".join(dict.fromkeys(map(bytes, words)))
+    matches = list(charset_normalizer.from_bytes(sample, cp_isolation=CODE_PAGES, preemptive_behaviour=False))
+    for match in matches:
+        tied = match.chaos <= matches[0].chaos + TIE / 10 and match.coherence >= matches[0].coherence - TIE
+        if tied and "cp1252" in match.could_be_from_charset:
+            return "cp1252"
+    return matches[0].encoding if matches else "cp1252"

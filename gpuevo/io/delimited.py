@@ -1,0 +1,178 @@
+"""Reading delimited text. Arrow parses it; rows that Arrow would refuse or misread are first written again."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from gpuevo.io import limits
+from gpuevo.io.cells import MISSING_NUMBERS, typed_columns, without
+from gpuevo.io.layout import Layout, find_layout
+from gpuevo.io.limits import Bytes
+from gpuevo.io.names import check_distinct, named_among
+from gpuevo.io.numbers import every, plain_decimal
+from gpuevo.io.options import Reading
+from gpuevo.io.records import long_cells, records, written
+
+HEAD = 2**20  # bytes, from which a longer file's columns of plain fractions are told
+
+
+def read_delimited(data: Bytes, reading: Reading, separator: str | None) -> dict[str, Any]:
+    """Return the typed Arrow columns of a table in UTF-8."""
+    with long_cells():
+        layout = find_layout(data, reading, separator)
+        parsed = None if _needs_rewriting(data, layout) else _parse(data, layout, reading)
+        if parsed is None:
+            regular = written(_regular_rows(data, layout, reading))
+            parsed = _parse(regular, layout._replace(separator=",", start=0, stop=len(regular)), reading)
+    if parsed is None:
+        raise ValueError(
+            f"a row is longer than the limit of {limits.LONGEST_LINE / 2**20:g} MiB; is a quote left open?"
+        )
+    table, decimal = parsed
+    columns = _named(_without_repeated_header(table, layout), layout)
+    return typed_columns(columns, reading, layout.separator, decimal)
+
+
+def _needs_rewriting(data: Bytes, layout: Layout) -> bool:
+    """Whether Arrow could misread the rows without failing."""
+    start, stop = layout.start, layout.stop
+    if layout.separator == " ":
+        gaps = (b"  ", b"\t", b" \n", b"\n ", b" \r", b"\r ")
+        if data[start : start + 1] == b" " or any(data.find(gap, start, stop) >= 0 for gap in gaps):
+            return True
+    if data.find(b'"', start, stop) < 0:
+        return False
+    padded_quote = re.compile(rb'(?:^|[\r\n%s]) +"' % re.escape(layout.separator.encode()))
+    if stop - start <= HEAD or (layout.separator != " " and padded_quote.search(data[start : start + HEAD])):
+        return True
+    return (limits.count(data, b'"', stop) - limits.count(data, b'"', start)) % 2 == 1
+
+
+def _regular_rows(data: Bytes, layout: Layout, reading: Reading) -> Iterator[list[str]]:
+    """Yield each row with one cell for each column."""
+    width, short, first_short = len(layout.names), 0, 0
+    needed = max((place + 1 for place, name in enumerate(layout.names) if name), default=width)
+    for number, (cells, line, _, stop) in enumerate(
+        records(data, layout.separator, layout.start, layout.stop, layout.line)
+    ):
+        if len(cells) != width:
+            if not any(cells) or cells[0].startswith("#"):
+                continue
+            if any(cells[width:]):
+                raise _too_many(line, len(cells), width)
+            if len(cells) < needed:
+                if layout.separator == " ":  # nothing shows which of its cells are missing
+                    raise ValueError(f"line {line} has {len(cells)} cells, not {width}; write ? for each missing one")
+                short, first_short = short + 1, first_short or line
+            limits.check_size(8 * number * width, stop)
+        yield cells[:width] + [""] * (width - len(cells))
+    if short:
+        reading.doubts.append(
+            f"line {first_short} has fewer than {width} cells, so its last values are taken as missing "
+            f"({short:,} such lines in all)"
+        )
+
+
+def _too_many(line: int, cells: int, width: int) -> ValueError:
+    return ValueError(
+        f"line {line} has {cells} cells, but the table has {width} columns; quote any cell that holds the separator, "
+        "or give the right one with --separator (separator=)"
+    )
+
+
+def _parse(data: Bytes, layout: Layout, reading: Reading) -> tuple[pa.Table, str | None] | None:
+    """Return the rows, and the decimal mark of the columns that Arrow could read as floats; the rest are text.
+
+    Returns `None` if the rows are ragged. Whole numbers are left as text, since any may turn out to be a 007.
+    """
+    floats, decimal = _plain_fractions(data, layout, reading)
+    for last_try in (False, True, True):
+        try:
+            return _arrow_table(data, layout, floats, decimal), decimal
+        except pa.ArrowInvalid as error:
+            if not (failed := re.match(r"In CSV column #(\d+)", str(error))):
+                break
+            floats = set() if last_try else floats - {int(failed[1])}
+    return None
+
+
+def _plain_fractions(data: Bytes, layout: Layout, reading: Reading) -> tuple[set[int], str | None]:
+    """Return the columns that hold only bare fractions at the head of a long file, and their decimal mark."""
+    if layout.stop - layout.start <= HEAD:
+        return set(), None
+    try:
+        stop = data.rfind(b"\n", layout.start, layout.start + HEAD)
+        head = _arrow_table(data, layout._replace(stop=max(stop, layout.start)), set(), None, skip_ragged=True)
+    except pa.ArrowInvalid:
+        return set(), None
+    names = _names(layout)
+    kept = named_among(names, [*reading.text, *reading.categories])
+    marks = {
+        place: plain_decimal(without(head.column(place), MISSING_NUMBERS).drop_null())
+        for place, name in enumerate(names)
+        if name not in kept
+    }
+    decimal = reading.options.decimal or next(filter(None, marks.values()), None)
+    return {place for place, mark in marks.items() if decimal and mark == decimal}, decimal
+
+
+def _arrow_table(
+    data: Bytes, layout: Layout, floats: set[int], decimal: str | None, skip_ragged: bool = False
+) -> pa.Table:
+    types = {str(place): pa.float64() if place in floats else pa.string() for place in range(len(layout.names))}
+    if layout.start >= layout.stop:
+        return pa.schema(types.items()).empty_table()
+    size = layout.stop - layout.start
+    return csv.read_csv(
+        pa.BufferReader(pa.py_buffer(data).slice(layout.start, size)),
+        csv.ReadOptions(column_names=list(types), block_size=limits.LONGEST_LINE + 2, use_threads=size > HEAD),
+        csv.ParseOptions(
+            delimiter=layout.separator,
+            newlines_in_values=data.find(b'"', layout.start, layout.stop) >= 0,
+            invalid_row_handler=(lambda row: "skip") if skip_ragged else None,
+        ),
+        csv.ConvertOptions(
+            column_types=types, null_values=MISSING_NUMBERS, decimal_point=decimal or ".", check_utf8=False
+        ),
+    )
+
+
+def _without_repeated_header(table: pa.Table, layout: Layout) -> pa.Table:
+    """Drop the rows that repeat the header, as in files that were joined end to end."""
+    if not layout.named or len(layout.names) < 2 or any(kind != pa.string() for kind in table.schema.types):
+        return table
+    rows = pc.indices_nonzero(pc.equal(table.column(0), layout.names[0]))
+    if not len(rows):
+        return table
+    cells = (pc.utf8_trim_whitespace(column) for column in table.columns)
+    return table.filter(functools.reduce(pc.or_, map(pc.not_equal, cells, layout.names)))
+
+
+def _names(layout: Layout) -> list[str]:
+    """Return the columns' names. A first one that the header leaves empty stays so: it is pandas' or R's index."""
+    return [name or ("" if layout.named and not place else f"x{place}") for place, name in enumerate(layout.names)]
+
+
+def _named(table: pa.Table, layout: Layout) -> dict[str, Any]:
+    """Return the columns by name, without those that have neither a name nor a value."""
+
+    def is_blank(column: Any) -> bool:
+        return column.type == pa.string() and every(pc.equal(pc.utf8_trim_whitespace(column), ""))
+
+    columns = list(zip(layout.names, table.columns, strict=True))
+    kept = [(name, column) for name, column in columns if name or not (is_blank(column[:100]) and is_blank(column))]
+    if not layout.named:  # position is all that names these, so only the margins go
+        places = [
+            place
+            for place, (_, column) in enumerate(columns)
+            if any(column is each for _, each in kept[:1] + kept[-1:])
+        ]
+        kept = columns[places[0] : places[-1] + 1] if places else []
+    names = _names(layout._replace(names=[name for name, _ in kept]))
+    check_distinct(names)
+    return {name: column for name, (_, column) in zip(names, kept, strict=True)}

@@ -1,0 +1,38 @@
+"""Taking the frames that a reader is given in place of a file."""
+
+import os
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def is_file(source: Any) -> bool:
+    """Whether `source` is a path or an open file. A frame may have a column named `read`."""
+    return isinstance(source, str | os.PathLike) or callable(getattr(source, "read", None))
+
+
+def as_pandas(source: Any) -> pd.DataFrame:
+    """Return a pandas frame as it is, and a pandas series or a Polars or Arrow frame as one."""
+    if isinstance(source, pd.DataFrame):
+        return source
+    if isinstance(source, pd.Series):
+        return source.to_frame("value" if source.name is None else source.name)
+    if hasattr(source, "get_columns"):
+        source = source.to_arrow()
+    if isinstance(source, pa.Table):
+        return source.to_pandas(date_as_object=False)
+    raise ValueError(f"give a file, or a pandas, Polars or Arrow frame, not {type(source).__name__}")
+
+
+def is_text(column: pd.Series) -> bool:
+    """Whether a column holds text, as strings or as categories."""
+    values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return pd.api.types.infer_dtype(values) == "string"
+
+
+def arrow_text(column: pd.Series) -> pa.ChunkedArray:
+    """Return a column of text as Arrow's, trimmed, with empty cells missing."""
+    text = pc.utf8_trim_whitespace(pa.chunked_array(pa.table({"text": column})["text"]).cast(pa.large_string()))
+    return pc.if_else(pc.equal(text, ""), None, text)
