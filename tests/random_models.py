@@ -64,9 +64,7 @@ def random_tree(seed, schema, depth=4):
         return counts[node]
 
     grow(0)
-    return (
-        Tree(conditions, counts, schema) if depth else Tree({}, {0: rng.integers(9, size=len(schema.classes))}, schema)
-    )
+    return Tree(conditions, counts, schema)
 
 
 def random_rules(seed, schema, length=8):

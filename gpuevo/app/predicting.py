@@ -1,7 +1,6 @@
 """What `gpuevo predict` does with a model and a file."""
 
 import dataclasses
-import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpuevo.app.writing import Columns
+from gpuevo.io.cells import MISSING_NUMBERS
 from gpuevo.io.names import find_column, matching
 from gpuevo.io.table import read_columns
 from gpuevo.tables.columns import CategoricalColumn, Column
@@ -18,7 +18,7 @@ from gpuevo.tables.frames import Factors, as_numbers, factorize, listed
 from gpuevo.tables.schema import Schema
 from gpuevo.tables.spellings import find_categories
 
-MISSING_MARKS = {"", "?", "na", "n/a", "nan", "null"}
+MISSING_MARKS = frozenset(MISSING_NUMBERS)
 
 
 class Request(NamedTuple):
@@ -34,9 +34,9 @@ class Request(NamedTuple):
 def classify_rows(model: Any, request: Request) -> Columns:
     """Return the result's columns for a tree or a rule list."""
     schema, used = model.schema, model.used_columns
-    text = [schema.columns[place].name for place in used if _is_text(schema.columns[place])]
+    known = {schema.columns[place].name: texts for place in used if (texts := _texts(schema.columns[place]))}
     asked = [] if request.identifier is None else [request.identifier]
-    frame = read_columns(request.file, text=[*text, *asked], **request.reading)
+    frame = read_columns(request.file, text=asked, categories=known, **request.reading)
     identifiers = [find_column(frame.columns, name, "--id") for name in asked]
     sources = _sources(schema, used, list(frame.columns), identifiers, request.file)
     tested = {column.name: _as_trained(frame[name], column) for column, name in sources}
@@ -60,10 +60,10 @@ def classify_rows(model: Any, request: Request) -> Columns:
 PREDICTORS: dict[str, Callable[[Any, Request], Columns]] = {"tree": classify_rows, "rules": classify_rows}
 
 
-def _is_text(column: Column) -> bool:
-    """Whether a column is to be read as it is written. Dates are not, since the reader gives them one spelling."""
+def _texts(column: Column) -> list[str]:
+    """Return a column's categories that are text. If there are any, the reader must not take it for numbers."""
     categories = column.categories if isinstance(column, CategoricalColumn) else ()
-    return any(isinstance(each, str) and not re.match(r"\d{4}-\d\d-\d\d", each) for each in categories)
+    return [each.strip() for each in categories if isinstance(each, str)]
 
 
 def _sources(
@@ -96,7 +96,7 @@ def _as_trained(cells: pd.Series, column: Column) -> Any:
     numbers = np.full(len(read.values) + 1, np.nan)
     for place, value in enumerate(read.values):
         try:
-            numbers[place] = np.nan if _is_mark(value) else float(str(value))
+            numbers[place] = np.nan if value in MISSING_MARKS else float(str(value))
         except ValueError:
             row = np.argmax(read.places == place) + 1
             raise ValueError(f"{what} held numbers in training, but holds {value!r} in row {row:,}") from None
@@ -106,9 +106,9 @@ def _as_trained(cells: pd.Series, column: Column) -> Any:
 def _as_categories(read: Factors, column: CategoricalColumn, what: str) -> pd.Categorical:
     """Return the training categories, with one more for all that training never saw."""
     found, unseen = find_categories(read.values, column.categories), len(column.categories)
-    codes = [
-        (-1 if _is_mark(value) else unseen) if at is None else at for value, at in zip(read.values, found, strict=True)
-    ]
+    marks = () if _texts(column) else MISSING_MARKS  # among text, the reader has seen to them
+    others = (-1 if value in marks else unseen for value in read.values)
+    codes = [other if place is None else place for place, other in zip(found, others, strict=True)]
     places = np.array([*codes, -1])[read.places]
     if new := [value for value, code in zip(read.values, codes, strict=True) if code == unseen]:
         count = np.count_nonzero(places == unseen)
@@ -116,10 +116,6 @@ def _as_categories(read: Factors, column: CategoricalColumn, what: str) -> pd.Ca
         warnings.warn(message, stacklevel=1)
     categories = np.fromiter([*column.categories, object()], object)
     return pd.Categorical.from_codes(places, pd.Index(categories, object, tupleize_cols=False))
-
-
-def _is_mark(value: Any) -> bool:
-    return isinstance(value, str) and value.strip().lower() in MISSING_MARKS
 
 
 def _as_written(cells: pd.Series) -> Factors:

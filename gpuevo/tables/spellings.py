@@ -19,13 +19,13 @@ def find_categories(values: Sequence[Any], categories: Sequence[Any]) -> list[in
     """Return the place of each of `values` among `categories`, or `None`.
 
     An equal category is taken first, then one that prints the same, then one that means the same. Two texts
-    never match by meaning: "007" is not "7".
+    match only if they differ in no more than padding: "007" is not "7".
     """
     equal = {category: place for place, category in enumerate(categories)}
     places = [equal.get(value) for value in values]
     if None not in places:
         return places
-    by_text = {str(category): place for place, category in enumerate(categories)}
+    by_text = {str(category).strip(): place for place, category in reversed(list(enumerate(categories)))}
     for_text: dict[Hashable, int] = {}
     for_others: dict[Hashable, int] = {}
     for place in sorted(range(len(categories)), key=lambda place: len(str(categories[place]))):  # "1" before "01"
@@ -35,7 +35,7 @@ def find_categories(values: Sequence[Any], categories: Sequence[Any]) -> list[in
 
     def find(value: Any) -> int | None:
         by_meaning = for_text if isinstance(value, str) else for_others
-        place = by_text.get(str(value))
+        place = by_text.get(str(value).strip())
         return by_meaning.get(_meaning(value)) if place is None and by_meaning else place
 
     return [find(value) if place is None else place for value, place in zip(values, places, strict=True)]

@@ -1,0 +1,162 @@
+"""A damaged file gives `ValueError`, or else a model that works."""
+
+import copy
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from samples import ROOT
+
+import gpuevo
+from gpuevo.app.itemset_output import write_itemsets
+from gpuevo.app.saving import documents, itemsets
+from gpuevo.app.saving.values import SPELLINGS
+from gpuevo.tables.columns import NumericColumn
+
+FILES = {kind: (ROOT / "tests" / "fixtures" / f"{kind}_v1.json").read_bytes() for kind in ("tree", "rules", "itemsets")}
+TEXTS = [
+    *["", "inf", "-inf", "nan", "sNaN", "1e999999999", "-1", "00", "5 us", "1 Y", "9999999999999999999 ns", "\ud800"],
+    *["2024", "2024-02-30", "9999-12-31T23:59:59-23:00[Asia/Tokyo]", "2024-01-01T00:00:00+01:00[Europe]", "12:00"],
+    *["real", "colour", "number", "category", "position", "str", "int8", "float16", "datetime64[s]", "class 1", "red"],
+]
+NAMES = [*SPELLINGS, "tuple", "pandas.Interval", "dict", "in", "not_in", "above", "or_missing", "missing_as", "ids"]
+scalars = st.sampled_from([None, True, False, 0, 1, -1, 2, 2**40, 2**63, 10**29, 0.5, -0.0, 1e308, 1e-320, *TEXTS])
+values = st.recursive(
+    scalars,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(NAMES), inner, max_size=1),
+    max_leaves=4,
+)
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("loading") / "model.json"
+
+
+def slots(holder):
+    """Yield each list or object in a document with each of its keys; of a long list, the first few."""
+    for key in list(holder) if isinstance(holder, dict) else range(min(len(holder), 5)):
+        yield holder, key
+        if isinstance(holder[key], dict | list):
+            yield from slots(holder[key])
+
+
+def assert_refused_or_working(path, content):
+    path.write_bytes(content)
+    try:
+        model = gpuevo.load(path)
+    except ValueError as error:
+        assert type(error) is ValueError
+        assert str(error).isprintable()
+        return
+    str(model).encode()
+    if isinstance(model, gpuevo.itemsets.Itemsets):
+        assert len(model.to_frame()) == len(model)
+        for form in ("spmf", "csv", "json"):
+            write_itemsets(model, form, 5, io.StringIO())
+    else:
+        schema = getattr(model, "_model", model).schema
+        numbers, categories = [0, np.nan, np.inf], ["red", None, True]
+        X = pd.DataFrame(
+            {each.name: numbers if isinstance(each, NumericColumn) else categories for each in schema.columns}
+        )
+        assert len(model.predict(X)) == len(model.explain(X)) == 3
+        np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+        compile(model.to_python(), "export", "exec")
+    gpuevo.save(model, path)
+    assert str(gpuevo.load(path)) == str(model)
+
+
+@pytest.mark.filterwarnings("ignore:the saved parameters")
+@settings(max_examples=150)
+@given(
+    st.sampled_from(list(FILES)),
+    st.lists(st.tuples(st.integers(0, 999), st.integers(0, 999), values), min_size=1, max_size=2),
+)
+def test_changed_members(path, kind, changes):
+    document = json.loads(FILES[kind])
+    for where, choice, value in changes:
+        places = list(slots(document))
+        (holder, key), (other, other_key) = places[-1 - where % len(places)], places[choice % len(places)]
+        if choice % 4 == 0:
+            del holder[key]
+        elif choice % 4 == 1:
+            holder[key] = copy.deepcopy(other[other_key])
+        else:
+            holder[NAMES[choice % len(NAMES)] if choice % 8 == 2 and isinstance(holder, dict) else key] = value
+    assert_refused_or_working(path, json.dumps(document).encode())
+
+
+@pytest.mark.filterwarnings("ignore:the saved parameters")
+@settings(max_examples=100)
+@given(st.sampled_from(list(FILES)), st.integers(0, 9999), st.integers(0, 3), st.text('[]{}",:\\-09e.\xff', max_size=2))
+def test_changed_bytes(path, kind, where, length, inserted):
+    start = len(FILES[kind]) - where % len(FILES[kind])
+    assert_refused_or_working(path, FILES[kind][:start] + inserted.encode("latin-1") + FILES[kind][start + length :])
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new", "message"),
+    [
+        ("tree", '"version": 1,', '"version": 2, ]', "a newer gpuevo saved it, in version 2"),
+        ("tree", '"version": 1,', '"x": 0, "version": 2,', "a newer gpuevo saved it, in version 2"),
+        ("tree", '"gpuevo"', '"other"', "not a model that gpuevo saved"),
+        ("tree", '"kind": "tree"', '"kind": "os"', "does not know models of the kind 'os'"),
+        ("tree", '"kind": "tree"', '"kind": "tree", "kind": "tree"', "gives 'kind' twice"),
+        ("tree", "0.26", "NaN", "holds NaN, which is not JSON"),
+        ("tree", "0.26", '{"float": "nan"}', r"tree\.else\.then\.if\.at_most must be a number"),
+        ("tree", "0.26", "9" * 5000, "a number of 5,000 digits"),
+        ("tree", "0.26", "[" * 10**5, "nested more deeply"),
+        ("tree", '"at_most"', '"at_mots"', "has 'at_mots', where only"),
+        ("tree", '"at_most"', '"above"', "must test a number by 'at_most' alone"),
+        ("tree", "[0, 0, 36]", "[0, 36]", "has 2 entries, but must have 3"),
+        ("tree", "[0, 0, 36]", "[36, 0, 0]", "must be the heaviest class"),
+        ("tree", '"in": [false]', '"in": [0]', "one of the column's categories"),
+        ("tree", '"object"', '"U999999999"', "class_type must be a type like"),
+        ("rules", '"if": []', '"if": [{"column": "real", "above": 1}]', "empty in the last rule"),
+        ("rules", "0.455", "0.9", "in rising order"),
+        ("rules", '"class 0", "class 1"', '"class 1", "class 1"', r"classes\[1\] must differ"),
+        ("itemsets", "[900,3,2]", "[900,3,3]", r"itemsets\[1\] must give places among the 3 items"),
+        ("itemsets", "[900,3,2]", "[999,3,2]", r"itemsets\[1\] must not be worth more"),
+        ("itemsets", "[900,3,2]", "[900,3,2.5]", "lists of whole numbers"),
+        ("itemsets", "exact", "\\u001b[2J", "note must be one line of text"),
+        ("itemsets", "  ]\n}", "", "cut short"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_fault_is_named_with_its_place(path, kind, old, new, message):
+    path.write_bytes(FILES[kind].replace(old.encode(), new.encode()))
+    with pytest.raises(ValueError, match=message):
+        gpuevo.load(path)
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "kind"),
+    [
+        (documents, "MOST_BYTES", "itemsets"),
+        (documents, "MOST_OTHER_BYTES", "tree"),
+        (documents, "MOST_MARKS", "rules"),
+        (itemsets, "MOST_ENTRIES", "itemsets"),
+    ],
+)
+def test_past_a_limit_neither_loading_nor_saving_goes_on(path, module, limit, kind, monkeypatch):
+    path.write_bytes(FILES[kind])
+    model = gpuevo.load(path)
+    monkeypatch.setattr(module, limit, 5)
+    with pytest.raises(ValueError, match=r"cannot load .* the limit of"):
+        gpuevo.load(path)
+    with pytest.raises(ValueError, match=r"cannot save .* the limit of"):
+        gpuevo.save(model, path)
+
+
+def test_a_tree_that_is_too_deep_is_refused(path):
+    document = json.loads(FILES["tree"])
+    for _ in range(12):
+        document["tree"] = {"if": document["tree"]["if"], "then": document["tree"], "else": {}}
+    path.write_text(json.dumps(document))
+    with pytest.raises(ValueError, match="deeper than the limit of 14"):
+        gpuevo.load(path)

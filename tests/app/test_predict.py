@@ -1,0 +1,167 @@
+"""`gpuevo predict` and `gpuevo export`, and how a new table's categories are matched with training's."""
+
+import csv
+import datetime
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from random_models import as_estimator, awkward_table, edge_rows, random_rules, random_tree, schema_of
+from samples import ROOT, python
+
+import gpuevo
+from gpuevo.app import cli
+from gpuevo.rules.model import Rule, RuleList
+from gpuevo.tables.conditions import Among
+
+FIXTURES = ROOT / "tests" / "fixtures"
+TREE, ROWS = FIXTURES / "tree_v1.json", FIXTURES / "rows_v1.csv"
+
+pytestmark = pytest.mark.filterwarnings("always:column .* training never saw")
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    def call(*arguments):
+        monkeypatch.setattr("sys.argv", ["gpuevo", *map(str, arguments)])
+        monkeypatch.setattr("warnings.showwarning", None)  # the command replaces it
+        with pytest.raises(SystemExit) as ending:
+            cli.main()
+        return ending.value.code or 0, *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    return call
+
+
+def naming_rules(categories):
+    """Return rules that give each category's place as its class, then one for missing and one for any other."""
+    frame = pd.DataFrame({"code": pd.Series([*categories, None, None], dtype=object), "other": 1})
+    schema = schema_of(frame, range(len(frame)), categorical="code")
+    known, counts = schema.columns[0].categories, np.ones(len(frame), int)
+    codes = [*(known.index(each) + 1 for each in categories), 0]
+    rules = [Rule((Among(0, "code", known, frozenset([code])),), place, counts) for place, code in enumerate(codes)]
+    return RuleList((*rules, Rule((), len(codes), counts)), schema)
+
+
+@pytest.mark.parametrize("make", [random_tree, random_rules])
+def test_results_are_the_models_own_in_csv_and_in_json(make, command, tmp_path):
+    X, y = awkward_table()
+    model = as_estimator(make(2, schema_of(X, y)))
+    rows = edge_rows(model._model, X)
+    rows.insert(0, "key", [f"{row:03}" for row in reversed(range(len(rows)))])
+    rows[rows.columns[::-1]].to_csv("rows.csv", index=False)
+    gpuevo.save(model, "model.json")
+    arguments = ["predict", "model.json", "rows.csv", "--id", "key", "--explain", "--proba"]
+
+    status, out, _ = command(*arguments, "--json")
+    result = pd.DataFrame(json.loads(out))
+    assert status == 0
+    assert list(result) == ["key", "prediction", *(f"probability_{each}" for each in model.classes_), "explanation"]
+    assert result.key.tolist() == rows.key.tolist()
+    assert result.prediction.tolist() == model.predict(rows).tolist()
+    assert result.explanation.tolist() == model.explain(rows).tolist()
+    np.testing.assert_array_equal(result.iloc[:, 2:-1], model.predict_proba(rows))
+
+    assert command(*arguments, "--output", "out.csv")[:2] == (0, "")
+    written = (tmp_path / "out.csv").read_text("utf-8")
+    assert written == command(*arguments)[1]
+    cells = result.replace("=1+1", "'=1+1").astype(str).to_numpy().tolist()
+    assert list(csv.reader(io.StringIO(written))) == [list(result), *cells]
+
+
+@pytest.mark.parametrize(
+    ("categories", "cells", "expected"),
+    [
+        ([1, 2], ["2", "1"], [1, 0]),
+        ([1, 2], ["2", "", "1.0"], [1, 2, 0]),
+        ([1, 2], ["2.0", "new", "?", "01"], [1, 3, 2, 0]),
+        ([1.0, 2.5], ["1", "1"], [0, 0]),
+        ([2**60, 2**60 + 1], [str(2**60 + 1), ""], [1, 2]),
+        ([False, True], ["TRUE", "false", "maybe"], [1, 0, 3]),
+        ([False, True], ["1", "0", ""], [1, 0, 2]),
+        (["1", "007", "x"], ["1", "", "7"], [0, 3, 4]),
+        (["1.50", "x"], ["1.50", "1.50"], [0, 0]),
+        (["true", "maybe"], ["true", "true"], [0, 0]),
+        (["NA", "DE"], ["NA", "?"], [0, 2]),
+        ([" Private", " ?"], [" Private", " ?"], [0, 1]),
+        ([datetime.date(2024, 1, 31), datetime.date(2024, 2, 1)], ["31/01/2024", "01/02/2024"], [0, 1]),
+    ],
+)
+def test_a_category_is_found_however_the_files_column_parses(categories, cells, expected, command, tmp_path):
+    gpuevo.save(naming_rules(categories), "model.json")
+    (tmp_path / "rows.csv").write_text("Code,row\n" + "".join(f"{cell},5\n" for cell in cells))
+    status, out, err = command("predict", "model.json", "rows.csv")
+    assert (status, out.split()) == (0, ["prediction", *map(str, expected)])
+    assert ("never saw" in err) == (len(categories) + 1 in expected)
+
+
+@pytest.mark.parametrize(
+    ("categories", "column", "expected"),
+    [
+        (["1", "01", "2.50", "x"], [1.0, 2.5, np.nan, 3.0], [0, 2, 4, 5]),
+        (["007", "x"], [7, 8], [0, 3]),
+        (["true", "maybe"], [True, False], [0, 3]),
+        ([1, 2], ["1.0", "2", "x", None], [0, 1, 3, 2]),
+        ([pd.Timestamp("2024-01-31"), pd.Timestamp("2024-02-01")], ["2024-02-01", "2024-01-31T00:00"], [1, 0]),
+    ],
+)
+def test_a_category_is_found_whatever_type_a_frame_gives_it(categories, column, expected):
+    assert naming_rules(categories).predict(pd.DataFrame({"code": column})).tolist() == expected
+
+
+def test_rows_keep_their_count_and_identifiers_their_spelling(command, tmp_path):
+    gpuevo.save(naming_rules(["a", "b"]), "model.json")
+    (tmp_path / "rows.csv").write_text("prediction;code\n007;b\n;\n-1.50;a\n=2;a\nNA;b\n")
+    out = command("predict", "model.json", "rows.csv", "--id", "0")[1]
+    assert out.split() == ["prediction_,prediction", "007,1", ",2", "-1.50,0", "'=2,0", "NA,1"]
+    (tmp_path / "rows.csv").write_text("code,row\n")
+    assert command("predict", "model.json", "rows.csv", "--explain")[1] == "prediction,explanation\n"
+    assert json.loads(command("predict", "model.json", "rows.csv", "--json")[1]) == []
+
+
+@pytest.mark.parametrize("depth", [0, 3])
+def test_a_model_of_an_array_takes_columns_in_order(depth, command):
+    X = np.random.default_rng(0).random((20, 3))
+    model = random_tree(0, schema_of(X, np.arange(20) % 2), depth)
+    gpuevo.save(model, "model.json")
+    pd.DataFrame(X, columns=[*"abc"]).to_csv("rows.csv", index_label="key")
+    out = command("predict", "model.json", "rows.csv", "--id", "key")[1]
+    assert out.split()[1:] == [f"{row},{label}" for row, label in enumerate(model.predict(X))]
+
+
+@pytest.mark.parametrize("form", ["sql", "python", "graphviz"])
+def test_export_writes_what_the_methods_give(form, command):
+    expected = getattr(gpuevo.load(TREE), f"to_{form}")()
+    assert command("export", TREE, "--format", form) == (0, expected.rstrip() + "\n", "")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["predict", "absent.json", ROWS], "cannot load absent.json: No such file"),
+        (["predict", ROWS, TREE], "not a model that gpuevo saved"),
+        (["predict", FIXTURES / "itemsets_v1.json", ROWS], "predict nothing"),
+        (["predict", TREE, "few.csv"], "lacks columns that the model tests: 'colour', 'flag'"),
+        (["predict", TREE, "words.csv"], "column 'real' held numbers in training, but holds 'many' in row 2"),
+        (["predict", TREE, ROWS, "--id", "twon"], "did you mean 'town'?"),
+        (["predict", "absent.json", ROWS, "--output", "no/out.csv"], "there is no folder"),
+        (["predict", TREE, "few.csv", "--output", "few.csv"], "is also being read"),
+        (["export", FIXTURES / "rules_v1.json", "--format", "graphviz"], "give --format sql or python"),
+        (["export", FIXTURES / "itemsets_v1.json", "--format", "sql"], "only trees and rules"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(arguments, message, command, tmp_path):
+    (tmp_path / "few.csv").write_text("real,gaps\n1,2\n")
+    (tmp_path / "words.csv").write_text("real,gaps,colour,flag\n1,2,red,true\nmany,2,red,true\n")
+    status, out, err = command(*arguments)
+    assert (status, out, len(err.splitlines())) == (2, "", 1)
+    assert message in err
+
+
+def test_predicting_needs_neither_a_jax_backend_nor_scikit_learn():
+    script = "import atexit, sys, gpuevo.app.cli as cli; atexit.register(lambda: print('sklearn' in sys.modules))"
+    done = python("-c", script + "; cli.main()", "predict", TREE, ROWS, JAX_PLATFORMS="none")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines() == ["prediction", *pd.read_csv(ROWS).tree, "False"]
