@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from gpuevo import itemsets, rules, trees
+    from gpuevo import itemsets, patterns, rules, trees
     from gpuevo.app.mining_itemsets import mine_itemsets
+    from gpuevo.app.mining_patterns import mine_patterns, score_pattern
     from gpuevo.app.rule_classifier import RuleClassifier
     from gpuevo.app.saving.files import load, save
     from gpuevo.app.tree_classifier import TreeClassifier
@@ -35,6 +36,8 @@ __all__ = [
     "linear_ranking",
     "load",
     "mine_itemsets",
+    "mine_patterns",
+    "patterns",
     "read_panel",
     "read_table",
     "read_transactions",
@@ -42,14 +45,16 @@ __all__ = [
     "rules",
     "run",
     "save",
+    "score_pattern",
     "subset",
     "tournament",
     "trees",
 ]
 
-_FAMILIES = ("itemsets", "rules", "trees")
+_FAMILIES = ("itemsets", "patterns", "rules", "trees")
 _HOMES = {
     "app.mining_itemsets": ("mine_itemsets",),
+    "app.mining_patterns": ("mine_patterns", "score_pattern"),
     "app.rule_classifier": ("RuleClassifier",),
     "app.saving.files": ("load", "save"),
     "app.tree_classifier": ("TreeClassifier",),

@@ -12,6 +12,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 AXIS = "rows"
 ACCELERATOR_SHARE = 0.4
 HOST_SHARE = 1 / 16
+WORKING_SHARE = 0.1  # of the budget, left to the search's own arrays
 ASSUMED_MEMORY = 2**33  # where the system does not say
 
 MemoryBudget = int | float | str | None
@@ -45,8 +46,8 @@ def on_each_device(work: Callable[..., Any], mesh: Mesh | None, inputs: Any, out
     return jax.shard_map(work, mesh=mesh, in_specs=inputs, out_specs=output, check_vma=False)
 
 
-def budget_bytes(memory_budget: MemoryBudget) -> int:
-    """Return the budget in bytes. The default is a fixed share of one device's total memory."""
+def budget_bytes(memory_budget: MemoryBudget, mesh: Mesh | None = None) -> int:
+    """Return the budget in bytes. The default is a fixed share of one device's total memory, whatever the mesh."""
     if memory_budget is None:
         device = jax.local_devices()[0]
         if device.platform != "cpu" and (limit := (device.memory_stats() or {}).get("bytes_limit")):

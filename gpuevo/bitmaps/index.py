@@ -12,6 +12,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from gpuevo.bitmaps import layout
 from gpuevo.bitmaps.devices import (
+    WORKING_SHARE,
     MemoryBudget,
     budget_bytes,
     by_rows,
@@ -29,7 +30,6 @@ SAMPLE_ROWS = 30_000
 HUGE_ROWS = 2_000_000
 FEWEST_SAMPLED = 64  # rows of each class
 SMALL_INDEX = 2**25  # bytes; up to here the index's shape follows the table's shape, not its values
-WORKING_SHARE = 0.1  # of the budget, left to the search's own arrays
 GRID_BYTES = 4096  # for each column
 BATCH_WORDS = 2**21
 

@@ -1,6 +1,12 @@
-"""Generated tables whose true model is known."""
+"""Generated tables and panels whose true model is known."""
 
 import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+
+from gpuevo.patterns.matching import truth
+from gpuevo.patterns.panel import Panel
+from gpuevo.patterns.parsing import parse
 
 
 def board(rows: int, side: int = 3, noise_columns: int = 0, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -57,3 +63,55 @@ def poker_classes(X: np.ndarray) -> np.ndarray:
     straight = ace_high | (pairs == 0) & (ranks[:, 4] - ranks[:, 0] == 4)
     by_pairs = np.array([0, 1, 2, 3, 6, 0, 7])[pairs]
     return np.select([flush & ace_high, flush & straight, flush, straight], [9, 8, 5, 4], by_pairs)
+
+
+PLANTED = "close / close[-3] < 0.96 and volume / mean(volume, 20) > 1.35"
+
+
+def panel(
+    series: int = 100,
+    length: int = 1500,
+    *,
+    planted: str | None = None,
+    effect: float = 0.03,
+    horizon: int = 10,
+    noise_columns: int = 0,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Return daily prices and volumes that wander at random, with a common market factor, as `read_panel` would.
+
+    Each row that matches the pattern `planted` adds `effect` to the log price, evenly over the next `horizon` rows.
+    Noise columns are named `x0`, `x1` and so on; each is stationary, and has a memory of its own length.
+    """
+    rng = np.random.default_rng(seed)
+
+    def shocks() -> np.ndarray:
+        return rng.standard_normal((series, length), np.float32)
+
+    def remembering(memory: float) -> np.ndarray:
+        return lfilter([np.sqrt(1 - memory**2)], [1, -memory], shocks()).astype(np.float32)
+
+    returns = 0.01 * rng.standard_normal(length) + 0.018 * shocks()
+    gaps, above, below = 0.005 * shocks(), 0.006 * np.abs(shocks()), 0.006 * np.abs(shocks())
+    levels = rng.uniform(2, 6, (series, 1))
+    others = {"volume": np.round(np.exp(rng.uniform(9, 14, (series, 1)) + 0.5 * remembering(0.4)))}
+    others |= {f"x{number}": remembering(0.9 * (number % 4) / 3) for number in range(noise_columns)}
+    dates = np.busday_offset("2000-01-03", np.arange(length)).astype("datetime64[us]")
+
+    def columns(days: slice) -> dict[str, np.ndarray]:
+        close = np.exp(levels + returns[:, : days.stop].cumsum(axis=1)[:, days])
+        start = close * np.exp(gaps[:, days] - returns[:, days])
+        high, low = np.maximum(start, close) * (1 + above[:, days]), np.minimum(start, close) * (1 - below[:, days])
+        prices = {"open": start, "high": high, "low": low, "close": close}
+        return {name: values.ravel() for name, values in (prices | {n: v[:, days] for n, v in others.items()}).items()}
+
+    if planted is not None:
+        pattern = parse(planted)
+        reach = 1 + sum(getattr(part, "rows", 0) for part in pattern.walk())
+        for day in range(length):  # in order, because an effect decides later matches
+            days = slice(max(day + 1 - reach, 0), day + 1)
+            starts = np.arange(series + 1) * (days.stop - days.start)
+            recent = Panel(columns(days), np.arange(starts[-1]), tuple(range(series)), starts, np.arange(starts[-1]))
+            returns[truth(pattern, recent)[starts[1:] - 1] == 1, day + 1 : day + 1 + horizon] += effect / horizon
+    names = pd.array([f"S{number:0{len(str(series - 1))}}" for number in range(series)], "str")
+    return pd.DataFrame({"series": names.repeat(length), "date": np.tile(dates, series), **columns(slice(0, length))})

@@ -1,0 +1,145 @@
+"""Patterns as trees of expressions, and how they print."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from gpuevo.tables.conditions import shown_number
+
+WINDOWS = ("mean", "std", "min", "max")
+KEYWORDS = ("and", "or", "not")
+COMPARISONS = ("<", "<=", ">", ">=", "==")
+BINDING = {"or": 1, "and": 2, "not": 3, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6, "negative": 7}
+TIGHTEST = 8
+
+
+class Expression:
+    """A pattern, or a part of one. `str` gives text that `parse` reads back as an equal expression."""
+
+    @property
+    def operands(self) -> tuple["Expression", ...]:
+        return tuple(part for part in vars(self).values() if isinstance(part, Expression))
+
+    @property
+    def is_condition(self) -> bool:
+        """Whether it is true or false by its form. A column is either, according to what it holds."""
+        return False
+
+    @property
+    def binding(self) -> int:
+        return TIGHTEST
+
+    @property
+    def size(self) -> int:
+        """The number of nodes. A column with its window and its lag is one, as in the paper."""
+        return sum(not isinstance(part, Lag | Window) for part in self.walk())
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns that it reads."""
+        return list(dict.fromkeys(part.name for part in self.walk() if isinstance(part, Column)))
+
+    def walk(self) -> Iterator["Expression"]:
+        """Yield every part in postfix order."""
+        for operand in self.operands:
+            yield from operand.walk()
+        yield self
+
+    def within(self, binding: int) -> str:
+        """Return the text, in brackets if it binds less tightly than its place needs."""
+        return str(self) if self.binding >= binding else f"({self})"
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Constant(Expression):
+    value: float
+
+    @property
+    def binding(self) -> int:
+        return BINDING["negative"] if str(self).startswith("-") else TIGHTEST
+
+    def __str__(self) -> str:
+        return shown_number(self.value + 0.0)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Column(Expression):
+    name: str
+
+    def __str__(self) -> str:
+        if self.name.isidentifier() and self.name.isprintable() and self.name.lower() not in KEYWORDS:
+            return self.name
+        escaped = (each if each.isprintable() and each not in "`\\" else _escape(each) for each in self.name)
+        return f"`{''.join(escaped)}`"
+
+
+def _escape(character: str) -> str:
+    return f"\\{character}" if character in "`\\" else f"\\u{{{ord(character):x}}}"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Lag(Expression):
+    """The value of `operand`, `rows` rows earlier in the same series."""
+
+    operand: Expression
+    rows: int
+
+    @property
+    def is_condition(self) -> bool:
+        return self.operand.is_condition
+
+    def __str__(self) -> str:
+        return f"{self.operand.within(TIGHTEST)}[-{self.rows}]"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Window(Expression):
+    """One of `WINDOWS` over the last `rows` rows, today's included."""
+
+    kind: str
+    operand: Expression
+    rows: int
+
+    def __str__(self) -> str:
+        return f"{self.kind}({self.operand}, {self.rows})"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Unary(Expression):
+    """`not` or `negative`."""
+
+    operator: str
+    operand: Expression
+
+    @property
+    def is_condition(self) -> bool:
+        return self.operator == "not"
+
+    @property
+    def binding(self) -> int:
+        return BINDING[self.operator]
+
+    def __str__(self) -> str:
+        return ("not " if self.is_condition else "-") + self.operand.within(self.binding)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Binary(Expression):
+    operator: str
+    left: Expression
+    right: Expression
+
+    @property
+    def is_condition(self) -> bool:
+        return self.binding <= BINDING["<"]
+
+    @property
+    def binding(self) -> int:
+        return BINDING[self.operator]
+
+    def __str__(self) -> str:
+        # Float arithmetic is not associative, so brackets on the right always stay.
+        left = self.left.within(self.binding + (self.operator in COMPARISONS))
+        return f"{left} {self.operator} {self.right.within(self.binding + 1)}"

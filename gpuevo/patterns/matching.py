@@ -1,0 +1,52 @@
+"""Which rows a pattern matches, in float64 on the host. Every figure that is reported comes from here."""
+
+import numpy as np
+
+from gpuevo.patterns.language import Binary, Column, Constant, Expression, Lag, Unary, Window
+from gpuevo.patterns.panel import Panel, is_boolean
+from gpuevo.patterns.windows import shifted, summaries
+
+OPERATIONS = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "and": np.minimum,
+    "or": np.maximum,
+}
+
+
+def truth(pattern: Expression, panel: Panel) -> np.ndarray:
+    """Return 1 where `pattern` holds, 0 where it does not, and NaN where any of its terms is missing."""
+    values = evaluate(pattern, panel)
+    if not pattern.is_condition and not is_boolean(values):
+        raise ValueError(f"{pattern} holds numbers, not true and false; compare it with something")
+    return values
+
+
+def evaluate(expression: Expression, panel: Panel) -> np.ndarray:
+    """Return the value on every row. What is missing, or divided by zero, is NaN, and so is all that uses it."""
+    match expression:
+        case Constant(value):
+            return np.full(len(panel), value)
+        case Column(name):
+            return panel.column(name)
+        case Lag(operand, rows):
+            return np.where(panel.age >= rows, shifted(evaluate(operand, panel), rows), np.nan)
+        case Window(kind, operand, rows):
+            values = next(summaries(evaluate(operand, panel), [rows])).of_kind(kind)
+            return np.where((panel.age >= rows - 1) & np.isfinite(values), values, np.nan)
+        case Unary(operator, operand):
+            return 1 - truth(operand, panel) if operator == "not" else -evaluate(operand, panel)
+        case Binary(operator, left, right):
+            first, second = ((truth if operator in ("and", "or") else evaluate)(side, panel) for side in (left, right))
+            with np.errstate(all="ignore"):
+                values = OPERATIONS[operator](first, second)
+            missing = np.isnan(first) | np.isnan(second) if values.dtype == bool else ~np.isfinite(values)
+            return np.where(missing, np.nan, values)
+    raise TypeError(f"{expression!r} is no expression")

@@ -1,0 +1,126 @@
+"""A panel as NumPy arrays: series end to end, each in order of date."""
+
+import dataclasses
+import difflib
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gpuevo.tables.frames import Factors, as_frame, as_numbers, factorize, listed, sorted_places
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Panel:
+    """Series i has the rows from `starts[i]` up to `starts[i + 1]`, and none is empty.
+
+    Attributes:
+        columns: Floats, with NaN for what is missing or infinite. Booleans are 0 and 1.
+        dates: datetime64, or whole numbers.
+        origin: The row of the user's frame that each row came from.
+    """
+
+    columns: Mapping[str, np.ndarray]
+    dates: np.ndarray
+    names: tuple[Any, ...]
+    starts: np.ndarray
+    origin: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.dates)
+
+    @functools.cached_property
+    def series(self) -> np.ndarray:
+        """The number of each row's series."""
+        return np.repeat(np.arange(len(self.names), dtype=np.int32), np.diff(self.starts))
+
+    @functools.cached_property
+    def age(self) -> np.ndarray:
+        """How many rows of its series come before each row."""
+        return (np.arange(len(self)) - self.starts[self.series]).astype(np.int32)
+
+    @functools.cached_property
+    def remaining(self) -> np.ndarray:
+        """How many come after it."""
+        return (np.diff(self.starts)[self.series] - 1 - self.age).astype(np.int32)
+
+    @functools.cached_property
+    def calendar(self) -> np.ndarray:
+        """The distinct dates, in order."""
+        return np.unique(self.dates)
+
+    @functools.cached_property
+    def day(self) -> np.ndarray:
+        """The place of each row's date in the calendar."""
+        return np.searchsorted(self.calendar, self.dates).astype(np.int32)
+
+    def column(self, name: str) -> np.ndarray:
+        """Return a column as float64. Where no name is spelled so, one that differs only in case will do."""
+        alike = [name] if name in self.columns else [own for own in self.columns if own.lower() == name.lower()]
+        if len(alike) != 1:
+            close = difflib.get_close_matches(name, self.columns, 1)
+            advice = f"did you mean {close[0]!r}?" if close else f"the columns are {listed(list(self.columns))}"
+            raise ValueError(f"the panel has no column {name!r}; {advice}")
+        return np.asarray(self.columns[alike[0]], np.float64)
+
+    def before(self, date: Any) -> "Panel":
+        """Return the rows before `date`, and no trace of the rest."""
+        kept = self.dates < date
+        lengths = np.add.reduceat(kept, self.starts[:-1], dtype=np.int64)
+        names = tuple(name for name, length in zip(self.names, lengths, strict=True) if length)
+        columns = {name: values[kept] for name, values in self.columns.items()}
+        return Panel(columns, self.dates[kept], names, np.append(0, lengths[lengths > 0].cumsum()), self.origin[kept])
+
+
+def is_boolean(values: np.ndarray) -> bool:
+    return not ((values != 0) & (values != 1) & ~np.isnan(values)).any()
+
+
+def as_panel(given: Any) -> Panel:
+    """Return the arrays of a frame like those of `read_panel`: `date`, perhaps `series`, and columns of values."""
+    if isinstance(given, Panel):
+        return given
+    frame = as_frame(given) if hasattr(given, "columns") else None
+    if frame is None or "date" not in frame.names:
+        raise ValueError("a panel must be a frame with a column 'date'; gpuevo.read_panel makes one of yours")
+    raw = dict(zip(frame.names, frame.columns, strict=True))
+    dates = np.asarray(raw.pop("date"))
+    if not len(dates):
+        raise ValueError("the panel has no rows")
+    if dates.dtype.kind not in "Miu" or (dates != dates).any():
+        raise ValueError("every row needs a date or a whole number in 'date'; gpuevo.read_panel reads other spellings")
+    names, series = ["series"], np.zeros(len(dates), np.intp)
+    if "series" in raw:
+        names, series = factorize(raw.pop("series"), "column 'series'")
+        if (series < 0).any():
+            raise ValueError(f"row {int(series.argmin())} belongs to no series")
+        by_name = sorted_places(names)
+        names, series = [names[place] for place in by_name], np.argsort(by_name)[series]
+
+    steps = np.diff(series)
+    in_order = ((steps > 0) | (steps == 0) & (dates[1:] > dates[:-1])).all()
+    order: Any = slice(None) if in_order else np.lexsort((dates, series))
+    dates, series = dates[order], series[order]
+    if not in_order and (repeats := np.flatnonzero((series[1:] == series[:-1]) & (dates[1:] == dates[:-1]))).size:
+        name, date = names[series[repeats[0]]], shown_date(dates[repeats[0]])
+        raise ValueError(f"series {name!r} has more than one row for {date}; is its column of series named 'series'?")
+    columns = {name: _values(column, name)[order] for name, column in raw.items()}
+    starts = np.append(0, np.bincount(series, minlength=len(names)).cumsum())
+    return Panel(columns, dates, tuple(names), starts, np.arange(len(dates))[order])
+
+
+def _values(column: Any, name: str) -> np.ndarray:
+    values = as_numbers(column, f"column {name!r}")
+    if isinstance(values, Factors):
+        if not all(isinstance(value, bool) for value in values.values):
+            raise ValueError(f"column {name!r} holds neither numbers nor Booleans; drop it, or use gpuevo.read_panel")
+        return np.array([*values.values, np.nan], np.float32)[values.places]
+    return np.where(infinite, np.nan, values) if (infinite := np.isinf(values)).any() else values
+
+
+def shown_date(date: Any) -> str:
+    """Return a date, with its time of day only if it has one."""
+    if isinstance(date, np.datetime64):
+        return str(np.datetime_as_string(date, "auto")).replace("T", " ")
+    return str(date)

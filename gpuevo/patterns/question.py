@@ -1,0 +1,96 @@
+"""What a pattern is to foretell, on which rows, and how far ahead."""
+
+import dataclasses
+import re
+from typing import Any
+
+import numpy as np
+
+from gpuevo.engine.settings import check_real, check_whole
+from gpuevo.patterns.language import Column, Expression
+from gpuevo.patterns.matching import evaluate, truth
+from gpuevo.patterns.panel import Panel, is_boolean
+from gpuevo.patterns.parsing import MOST_ROWS, parse, parse_expression
+from gpuevo.patterns.windows import shifted
+
+MEASURES = ("ratio", "difference", "event")
+SPELLINGS = "'ratio(COLUMN)', 'difference(COLUMN)' or an event like 'pm25 > 150'"
+
+
+@dataclasses.dataclass(frozen=True)
+class Question:
+    """A row's outcome is the `measure` of `subject` after `horizon` rows of its series.
+
+    Attributes:
+        where: The condition that a row must meet to count at all.
+        direction: Whether high outcomes are sought (`"up"`) or low ones (`"down"`).
+        entry: What a ratio or difference starts from: the subject today (`"close"`), or the `"next_open"`.
+        cost: What acting on a match takes from its outcome. The baseline pays nothing.
+    """
+
+    measure: str
+    subject: Expression
+    horizon: int
+    where: Expression | None
+    direction: str
+    entry: str
+    cost: float
+
+    def __post_init__(self) -> None:
+        check_whole("horizon", self.horizon, 1, MOST_ROWS)
+        check_real("cost", self.cost)
+        choices = {"measure": MEASURES, "direction": ("up", "down"), "entry": ("close", "next_open")}
+        for name, allowed in choices.items():
+            if getattr(self, name) not in allowed:
+                raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {getattr(self, name)!r}")
+        if self.entry == "next_open" and (self.measure == "event" or str(self.subject).lower() != "close"):
+            raise ValueError("entry='next_open' needs a ratio or difference of close as the target")
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.direction == "up" else -1
+
+    def eligible(self, panel: Panel) -> np.ndarray:
+        """Return which rows meet `where`."""
+        return np.ones(len(panel), bool) if self.where is None else truth(self.where, panel) == 1
+
+    def outcomes(self, panel: Panel, after: int | None = None) -> np.ndarray:
+        """Return each row's outcome, before costs, at the horizon or `after` so many rows; NaN if it has none."""
+        after = self.horizon if after is None else after
+        now = (truth if self.measure == "event" else evaluate)(self.subject, panel)
+        later = np.where(panel.remaining >= after, shifted(now, -after), np.nan)
+        if self.measure == "event":
+            return later
+        start = shifted(panel.column("open"), -1) if self.entry == "next_open" and after else now
+        with np.errstate(all="ignore"):
+            # Providers write a price of zero for one that they do not have.
+            change = np.where((start > 0) & (later > 0), later / start, np.nan) if self.measure == "ratio" else None
+            change = later - start if change is None else change
+        return np.where(np.isfinite(change), change, np.nan)
+
+    def __str__(self) -> str:
+        text = f"{self.subject}" if self.measure == "event" else f"the {self.measure} of {self.subject}"
+        text += f" after {self.horizon} row{'s' * (self.horizon > 1)}"
+        text += ", from the next open" * (self.entry == "next_open") + f", where {self.where}" * bool(self.where)
+        return text + f", at a cost of {self.cost:g}" * bool(self.cost)
+
+
+def ask(panel: Panel, target: Any, horizon: int, where: Any, direction: str, entry: str, cost: float) -> Question:
+    """Return the question that the user's arguments put, once it is known to suit `panel`."""
+    if target is None or (target in MEASURES[:2] and target not in panel.columns):
+        if "close" not in map(str.lower, panel.columns):
+            raise ValueError(f"the panel has no column 'close', so give a target: {SPELLINGS}")
+        measure, subject = target or "ratio", parse_expression("close")
+    elif isinstance(target, str) and (parts := re.fullmatch(r"\s*(ratio|difference)\s*\((.*)\)\s*", target, re.DOTALL)):
+        measure, subject = parts[1], _named(parts[2], panel)
+    else:
+        subject = _named(target, panel)
+        measure = "event" if subject.is_condition or is_boolean(evaluate(subject, panel)) else "ratio"
+    if measure == "ratio" and (evaluate(subject, panel) < 0).any():
+        raise ValueError(f"{subject} goes below zero, so its ratio means nothing; use target='difference({subject})'")
+    horizon, cost = check_whole("horizon", horizon, 1, MOST_ROWS), check_real("cost", cost)
+    return Question(measure, subject, horizon, None if where is None else parse(where), direction, entry, cost)
+
+
+def _named(text: Any, panel: Panel) -> Expression:
+    return Column(text) if isinstance(text, str) and text in panel.columns else parse_expression(text)

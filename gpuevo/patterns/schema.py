@@ -1,0 +1,74 @@
+"""The terms that a search may use: each column, its windows, and their lags."""
+
+import dataclasses
+import functools
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+from gpuevo.patterns.language import WINDOWS, Column, Expression, Lag, Window
+from gpuevo.patterns.question import Question
+
+PRICES = ("open", "high", "low", "close")
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """The part of a prepared panel that stays on the host.
+
+    A column has several views: view 0 is itself, and view `1 + kind * len(windows) + w` is `WINDOWS[kind]` over
+    `windows[w]` rows.
+
+    Attributes:
+        columns: The names of the columns that vary.
+        units: For each, the number of its unit.
+        booleans: The names of those that hold only true and false.
+    """
+
+    columns: tuple[str, ...]
+    units: tuple[int, ...]
+    booleans: tuple[str, ...]
+    windows: tuple[int, ...]
+    max_lag: int
+    question: Question
+
+    @property
+    def views(self) -> int:
+        return 1 + len(WINDOWS) * len(self.windows)
+
+    @functools.cached_property
+    def signature(self) -> int:
+        """A checksum by which a state is matched with its data and its schema."""
+        return zlib.crc32(ascii(self).encode())
+
+    def term(self, column: int, view: int, lag: int) -> Expression:
+        """Return the expression that three numbers of a genome stand for."""
+        term: Expression = Column(self.columns[column])
+        if view:
+            kind, window = divmod(view - 1, len(self.windows))
+            term = Window(WINDOWS[kind], term, self.windows[window])
+        return Lag(term, lag) if lag else term
+
+    def numbers(self, term: Expression) -> tuple[int, int, int]:
+        """The inverse of `term`."""
+        inner, lag = (term.operand, term.rows) if isinstance(term, Lag) else (term, 0)
+        view = 0
+        if isinstance(inner, Window) and inner.rows in self.windows:
+            inner, view = (
+                inner.operand,
+                1 + WINDOWS.index(inner.kind) * len(self.windows) + self.windows.index(inner.rows),
+            )
+        if not isinstance(inner, Column) or inner.name not in self.columns or lag > self.max_lag:
+            raise ValueError(f"{term} is not among the prepared terms; see the windows and max_lag of prepare")
+        return self.columns.index(inner.name), view, lag
+
+
+def unit_numbers(columns: tuple[str, ...], every: Any, units: Mapping[str, Any] | None) -> tuple[int, ...]:
+    """Number the units of `columns`. The four prices share one, and any other column has its own, unless told."""
+    if units is not None and not isinstance(units, Mapping):
+        raise ValueError(f"units must be a dict from column to unit, like {{'temp': 'C', 'dewp': 'C'}}, not {units!r}")
+    if stray := [name for name in units or () if name not in every]:
+        raise ValueError(f"units names {stray[0]!r}, which is no column of the panel")
+    usual = {name: "price" if name.lower() in PRICES else (name,) for name in columns}
+    given = [(units or {}).get(name, usual[name]) for name in columns]
+    return tuple(given.index(unit) for unit in given)
