@@ -1,8 +1,6 @@
 """What the classifying commands do with a table: hold rows out, fit, and report."""
 
-import difflib
 import time
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,23 +9,12 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 
 from gpuevo.app.console import STOPS, answer, tell
+from gpuevo.app.understanding import Task
 from gpuevo.engine.settings import check_real
 from gpuevo.tables.conditions import shown
 from gpuevo.tables.frames import as_labels, listed
 
 WIDEST_CONFUSION = 20  # classes; a larger matrix is given in JSON only
-
-
-def column_names(frame: pd.DataFrame, wanted: Sequence[str], flag: str) -> list[str]:
-    """Return the columns that a flag names, once each or in lists with commas."""
-    columns = list(frame.columns)
-    names = [name for given in wanted for name in ([given] if given in columns else given.split(","))]
-    for name in names:
-        if name not in columns:
-            close = difflib.get_close_matches(name, columns, 1)
-            advice = f"did you mean {close[0]!r}?" if close else f"the columns are {listed(columns)}"
-            raise ValueError(f"{flag}: there is no column {name!r}; {advice}")
-    return names
 
 
 def parse_class_weight(text: str | None, classes: np.ndarray) -> Any:
@@ -61,38 +48,21 @@ def hold_out(labels: np.ndarray, test_size: float, seed: int) -> tuple[np.ndarra
     return np.concatenate([training, test[unseen]]), test[~unseen]
 
 
-def classify(
-    estimator: Any, frame: pd.DataFrame, target: str, drop: Sequence[str], test_size: float, as_json: bool
-) -> None:
-    """Fit `estimator` to `frame`, and print the model and how well it does."""
-    if len(targets := column_names(frame, [target], "--target")) > 1:
-        raise ValueError(f"--target: give one column, not {listed(targets)}")
-    dropped = column_names(frame, drop, "--drop")
-    if frame.columns[0] == "" and "" not in (target, *dropped):
-        tell("warning: the first column has no name, so it is taken for row numbers and left out")
-        dropped.append("")
-    categorical = [name for name in column_names(frame, estimator.categorical or [], "--categorical") if name != target]
-    labelled = frame[frame[target].notna()]
-    X, y = labelled.drop(columns=[target, *dropped]), labelled[target]
-    if len(y) == 0:
-        raise ValueError(f"the table has no rows{f' with a value for {target!r}' if len(frame) else ''}")
-    if X.shape[1] == 0:
-        raise ValueError(f"the table has no column to predict {target!r} from")
-    if y.dtype.kind == "f" and ((y % 1 == 0) & (y.abs() < 2**53)).all():
-        y = y.astype("int64")  # whole numbers that were read as floats because some are missing
-    classes, labels = as_labels(y, len(y), f"the target {target!r}")
-    if len(classes) < 2:
-        raise ValueError(f"the target {target!r} has only one class, {listed(classes.tolist())}; two are needed")
+def classify(estimator: Any, task: Task, test_size: float, as_json: bool) -> None:
+    """Say what was understood, fit `estimator`, and print the model and how well it does."""
+    X, y, classes, labels = task.X, task.y, task.classes, task.labels
     estimator.set_params(
-        categorical=[name for name in categorical if name not in dropped],
+        categorical=task.categorical,
         class_weight=parse_class_weight(estimator.class_weight, classes),
     )
     training, test = hold_out(labels, test_size, estimator.random_state)
+    _check_settings(estimator, len(training))
+    for line in task.summary:
+        tell(line)
+    task.warn()
 
     began = time.perf_counter()
     estimator.fit(X.iloc[training], y.iloc[training])
-    if len(labelled) < len(frame):
-        tell(f"left out {len(frame) - len(labelled):,} rows that have no {shown(target)}")
     ending = f"; {STOPS[estimator.stopped_by_]}, with the best so far" if estimator.stopped_by_ in STOPS else ""
     tell(f"{time.perf_counter() - began:.1f} s on {jax.devices()[0].device_kind}, compiling included{ending}")
 
@@ -111,13 +81,21 @@ def classify(
         "alpha": estimator.alpha_,
         "generations": len(estimator.history_),
         "stopped_by": estimator.stopped_by_,
-        "target": target,
+        "target": y.name,
+        "columns": list(X.columns),
+        "left_out": task.left_out,
         "classes": classes.tolist(),
         "majority_class": classes.tolist()[majority],
         "train": judged(training),
         "test": judged(test) if len(test) else None,
     }
     answer(_report(figures, estimator._sizes()), figures, as_json)
+
+
+def _check_settings(estimator: Any, rows: int) -> None:
+    """Raise what fitting would for a bad flag, so that its error is the only line."""
+    given = {} if estimator.alpha is None else {"alpha": estimator.alpha}
+    estimator._algorithm(rows, population=estimator.population, cooling=estimator._limits(rows)[2], **given)
 
 
 def _report(figures: dict[str, Any], sizes: dict[str, int]) -> str:

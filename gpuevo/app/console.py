@@ -13,8 +13,10 @@ STOPS = {"interrupt": "interrupted", "time_limit": "stopped at the time limit"}
 
 
 def tell(message: str) -> None:
-    """Say something about the work, on standard error."""
-    print(message, file=sys.stderr, flush=True)
+    """Say something about the work, on standard error. Control characters from a file are shown, not obeyed."""
+    if sys.stderr is not None:  # or `print` would write into the result
+        safe = "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in message)
+        print(safe, file=sys.stderr, flush=True)
 
 
 def answer(text: str, figures: dict[str, Any], as_json: bool) -> None:
@@ -22,8 +24,19 @@ def answer(text: str, figures: dict[str, Any], as_json: bool) -> None:
     print(json.dumps(figures, indent=2, default=str) if as_json else text, flush=True)
 
 
+def _abandon_unwritable_output() -> None:
+    """Point a stream that cannot take what it still holds at nothing, or Python complains as it exits."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def _fail(message: str) -> NoReturn:
-    tell("error: " + " ".join(message.split()))
+    with contextlib.suppress(OSError):
+        tell("error: " + " ".join(message.split()))
+    _abandon_unwritable_output()
     sys.exit(2)
 
 
@@ -36,10 +49,12 @@ def plain_endings() -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        _abandon_unwritable_output()
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
+    except MemoryError:
+        _fail("there is not enough memory; give a sample of the rows, or a smaller --memory-budget")
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except ValueError as error:

@@ -49,14 +49,11 @@ def without(text: Any, marks: Collection[str]) -> Any:
 def typed_columns(columns: dict[str, Any], reading: Reading, separator: str, decimal: str | None) -> dict[str, Any]:
     """Return Arrow columns of text as what they hold. Any that are floats already were read with `decimal`."""
     as_written = named_among(columns, reading.text)
-    known = {name: values for wanted, values in reading.categories.items() for name in named_among(columns, [wanted])}
 
     def study(name: str) -> Typed:
         column = columns[name]
         if pa.types.is_floating(column.type):
             return Typed({decimal or "": column})
-        if name in known:
-            return _categories(name, pc.utf8_trim_whitespace(column), known[name], reading)
         if name in as_written:
             return Typed({"": without(pc.utf8_trim_whitespace(column), [""])})
         return _typed(name, column, reading)
@@ -158,15 +155,6 @@ def _is_a_value(mark: str, name: str, text: Any, found: list[str]) -> bool:
         return False
     others = without(pc.unique(text), MOSTLY_MISSING)
     return bool(re.search(PLACES, folded(name))) or some(pc.match_substring_regex(others, "^[A-Z]{2,5}$"))
-
-
-def _categories(name: str, text: Any, known: Collection[Any], reading: Reading) -> Typed:
-    """Return a column as training read it, though these rows alone might suggest something else."""
-    spelled = {str(value) for value in known}
-    text = without(text, [mark for mark in ALWAYS_MISSING + MOSTLY_MISSING if mark not in spelled])
-    head = text.drop_null()[:HEAD]
-    were_dates = all(re.match(r"\d{4}-\d\d-\d\d", value) for value in spelled)
-    return _respelled(name, Typed({"": text}), head, reading) if were_dates else Typed({"": text})
 
 
 def _respelled(name: str, typed: Typed, head: Any, reading: Reading) -> Typed:

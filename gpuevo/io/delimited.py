@@ -111,7 +111,7 @@ def _plain_fractions(data: Bytes, layout: Layout, reading: Reading) -> tuple[set
     except pa.ArrowInvalid:
         return set(), None
     names = _names(layout)
-    kept = named_among(names, [*reading.text, *reading.categories])
+    kept = named_among(names, reading.text)
     marks = {
         place: plain_decimal(without(head.column(place), MISSING_NUMBERS).drop_null())
         for place, name in enumerate(names)

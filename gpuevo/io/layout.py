@@ -48,7 +48,7 @@ def find_layout(data: Bytes, reading: Reading, separator: str | None) -> Layout:
     if separator == " ":  # NumPy's savetxt comments its header out
         rows = [row._replace(cells=row.cells[1:]) if _is_commented_header(row, rows) else row for row in rows]
     values = values_among([row.cells for row in rows])
-    expected = {folded(name) for name in (*reading.text, *reading.categories, *reading.expected)}
+    expected = {folded(name) for name in (*reading.text, *reading.expected)}
 
     def judged(place: int) -> Verdict:
         return judge(rows[place].cells, [row.cells for row in rows[place + 1 :]], values, expected)

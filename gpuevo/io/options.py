@@ -4,7 +4,7 @@ import codecs
 import dataclasses
 import os
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import IO, Any
 
 Source = str | os.PathLike[str] | IO[Any]
@@ -51,7 +51,6 @@ class Reading:
 
     Attributes:
         text: Columns to leave as they are written.
-        categories: Columns to read as text, each with the values that a model knows it to have.
         numbers: The only columns whose numbers matter, if not all do. The rest raise no doubt.
         expected: Names that the caller will look for. A first row that has one is a header.
         iso_dates: Whether to respell dates as 2020-01-31.
@@ -63,7 +62,6 @@ class Reading:
 
     options: Options = dataclasses.field(default_factory=Options)
     text: Collection[str | int] = ()
-    categories: Mapping[str, Collection[Any]] = dataclasses.field(default_factory=dict)
     numbers: Collection[str | int] | None = None
     expected: Collection[str | int] = ()
     iso_dates: bool = True

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -72,18 +72,12 @@ def read_table(
     return frame
 
 
-def read_columns(
-    source: Source,
-    text: Sequence[str | int] = (),
-    categories: Mapping[str, Collection[Any]] | None = None,
-    **options: Any,
-) -> pd.DataFrame:
+def read_columns(source: Source, text: Sequence[str | int] = (), **options: Any) -> pd.DataFrame:
     """Return what `read_table` does, but with every row, even one whose cells are all empty.
 
-    The columns in `text` are left as they are written. Those in `categories` are text too, in which a mark like `?`
-    or `NA` is missing unless it is among the column's known values. Neither need be in the file.
+    The columns in `text` are left as they are written, with only empty cells missing. They need not be in the file.
     """
-    reading = Reading(Options(**options), text, categories or {}, empty_rows=True)
+    reading = Reading(Options(**options), text, empty_rows=True)
     frame = load(source, reading)
     reading.warn()
     return frame

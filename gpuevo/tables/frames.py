@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+MOST_CLASSES = 1000
+
 
 class Factors(NamedTuple):
     """A column as its distinct values, and each row's place among them (-1 where it is missing)."""
@@ -61,6 +63,8 @@ def as_frame(X: Any) -> Frame:
         return X
     if hasattr(X, "tocsr"):
         raise ValueError("X is sparse, which is not supported; convert it with X.toarray()")
+    if hasattr(X, "collect_schema") and not hasattr(X, "get_columns"):
+        raise ValueError("X is a lazy frame; give X.collect()")
     labels: list[Any]
     labelled = True
     if hasattr(X, "iloc") and hasattr(X, "columns"):
@@ -90,6 +94,10 @@ def as_frame(X: Any) -> Frame:
 def _as_array(values: Any) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+    if hasattr(getattr(values, "type", None), "index_type"):  # Arrow would turn a missing category into another
+        values = values.cast(values.type.value_type)
+    if str(getattr(values, "dtype", "")) in ("Int128", "UInt128"):  # Polars', which NumPy lacks
+        return np.array(values.to_list(), object)
     array = np.asarray(values)
     # NumPy turns a list of numbers and text into text alone.
     return np.asarray(values, object) if isinstance(values, list | tuple) and array.dtype.kind == "U" else array
@@ -114,7 +122,9 @@ def factorize(column: Any, name: str) -> Factors:
     try:
         if hasattr(column, "factorize"):
             places, distinct = column.factorize()
-        elif (array := _as_array(column)).dtype.kind != "O":
+        elif (array := _as_array(column)).ndim != 1:
+            raise TypeError
+        elif array.dtype.kind != "O":
             distinct, places = np.unique(array, return_inverse=True)
         else:
             seen: dict[Any, int] = {}
@@ -137,13 +147,16 @@ def as_numbers(column: Any, name: str) -> np.ndarray | Factors:
         raise ValueError(f"Complex data not supported, and {name} is complex")
     if kind in "mM":
         raise ValueError(f"{name} holds dates or times; turn them into numbers, or drop the column")
-    if kind in "iuf":
+    if kind in "iuf" and column.ndim == 1:
         if not isinstance(column.dtype, np.dtype):
             return column.to_numpy(dtype=np.float64, na_value=np.nan)
         return np.ascontiguousarray(column, np.float32 if column.dtype == np.float32 else np.float64)
     factors = factorize(column, name)
     if all(isinstance(v, numbers.Real | decimal.Decimal) and not isinstance(v, bool) for v in factors.values):
-        return np.array([*factors.values, np.nan], np.float64)[factors.places]
+        try:
+            return np.array([*factors.values, np.nan], np.float64)[factors.places]
+        except OverflowError:
+            raise ValueError(f"{name} holds a number beyond 1e308; rescale it, or name it as categorical") from None
     return factors
 
 
@@ -165,6 +178,11 @@ def as_labels(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarra
     odd = [value for value in values if isinstance(value, float) and not value.is_integer()]
     if odd and not is_declared_categorical(y):
         raise ValueError(f"{name} looks continuous (it holds {odd[0]}), but classes are needed")
+    if len(values) > MOST_CLASSES:
+        raise ValueError(
+            f"{name} has {len(values):,} classes, and the limit is {MOST_CLASSES:,}; "
+            "if it is a quantity, cut it into a few ranges"
+        )
     order = sorted_places(values)
     classes = np.fromiter((values[place] for place in order), array.dtype, len(order))
     return classes, np.argsort(order).astype(np.min_scalar_type(len(order)))[places]

@@ -1,26 +1,35 @@
 """`gpuevo tree`, `gpuevo rules` and `gpuevo demo`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import gpuevo
 from gpuevo.app.commands.options import Generations, Json, MemoryBudget, Patience, Population, Progress, Seed, TimeLimit
+from gpuevo.app.commands.reading import DayFirst, Decimal, Encoding, Header, Separator, Sheet, take_reading_options
 from gpuevo.app.console import set_up_jax, tell
 
-TableFile = Annotated[Path, Argument(metavar="FILE", help="A CSV file with a header, or a Parquet file.")]
-Target = Annotated[str, Option(metavar="COLUMN", help="The column to predict.")]
+if TYPE_CHECKING:
+    from gpuevo.app.understanding import Task
+
+TableFile = Annotated[Path, Argument(metavar="FILE", help="A CSV, Excel, Parquet or ARFF file; - for standard input.")]
+Target = Annotated[
+    str | None, Option(metavar="COLUMN", help="The column to predict: its name, its position from 0, or last.")
+]
+Labels = Annotated[Path | None, Option(metavar="FILE", help="A file with a label for each row, in place of --target.")]
 TestSize = Annotated[float, Option(help="The share of rows held out to judge the model; 0 for none.")]
 Alpha = Annotated[float | None, Option(help="What size costs, in accuracy. Cross-validated by default.")]
 ClassWeight = Annotated[str | None, Option(help="'balanced', or pairs like 'yes=5,no=1'.")]
 Categorical = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns of numbers that have no order.")]
 Drop = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns to leave out.")]
+Keep = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns to use though they look like identifiers.")]
 
 
 def tree(
     file: TableFile,
-    target: Target,
+    target: Target = None,
+    labels: Labels = None,
     max_depth: Annotated[int, Option(help="The most tests on a path.")] = 6,
     min_samples_leaf: Annotated[int, Option(help="The fewest training rows in a leaf.")] = 1,
     alpha: Alpha = None,
@@ -28,6 +37,13 @@ def tree(
     class_weight: ClassWeight = None,
     categorical: Categorical = None,
     drop: Drop = None,
+    keep: Keep = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    day_first: DayFirst = None,
+    sheet: Sheet = None,
     population: Population = 64,
     generations: Generations = None,
     patience: Patience = None,
@@ -43,7 +59,8 @@ def tree(
 
 def rules(
     file: TableFile,
-    target: Target,
+    target: Target = None,
+    labels: Labels = None,
     max_conditions: Annotated[int | None, Option(help="The most conditions in the whole list.")] = None,
     min_support: Annotated[float, Option(help="The fewest rows that a rule may decide; below 1, a share.")] = 1,
     max_rules: Annotated[int, Option(help="The most rules.")] = 64,
@@ -52,6 +69,13 @@ def rules(
     class_weight: ClassWeight = None,
     categorical: Categorical = None,
     drop: Drop = None,
+    keep: Keep = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    day_first: DayFirst = None,
+    sheet: Sheet = None,
     population: Population = 8,
     generations: Generations = None,
     patience: Patience = None,
@@ -65,15 +89,31 @@ def rules(
     _classify("RuleClassifier", **locals())
 
 
-def _classify(
-    kind: str, file: Path, target: str, drop: list[str] | None, test_size: float, seed: int, as_json: bool, **flags: Any
-) -> None:
-    """Run a classifying command. Its remaining `flags` are named after the estimator's arguments."""
-    frame = gpuevo.read_table(file)
+def _classify(kind: str, test_size: float, seed: int, as_json: bool, **flags: Any) -> None:
+    """Run a classifying command. The `flags` that `_read_task` leaves are named after the estimator's arguments."""
+    task = _read_task(flags)
     set_up_jax()
     from gpuevo.app.classifying import classify
 
-    classify(getattr(gpuevo, kind)(random_state=seed, **flags), frame, target, drop or [], test_size, as_json)
+    classify(getattr(gpuevo, kind)(random_state=seed, **flags), task, test_size, as_json)
+
+
+def _read_task(flags: dict[str, Any]) -> "Task":
+    """Remove from `flags` those that say what to read and which columns to use, and return what they describe."""
+    file, target, labels = (flags.pop(name) for name in ("file", "target", "labels"))
+    if (target is None) == (labels is None):
+        raise ValueError("give either --target, the column to predict, or --labels, a file with a label for each row")
+    if str(file) == str(labels) == "-":
+        raise ValueError("only one of the table and its labels can come from standard input")
+    from gpuevo.app.understanding import understand
+    from gpuevo.io.options import Options, Reading
+    from gpuevo.io.table import load
+
+    drop, categorical, keep = (flags.pop(name) or [] for name in ("drop", "categorical", "keep"))
+    reading = Reading(Options(**take_reading_options(flags)), expected=[] if target is None else [target])
+    frame = load(file, reading, labels)
+    reading.warn()
+    return understand(frame, frame.columns[-1] if target is None else target, drop, categorical, keep)
 
 
 def demo(seed: Seed = 0, as_json: Json = False) -> None:
@@ -82,15 +122,10 @@ def demo(seed: Seed = 0, as_json: Json = False) -> None:
     from sklearn.datasets import load_breast_cancer
 
     from gpuevo.app.classifying import classify
+    from gpuevo.app.understanding import understand
 
     tell("Breast Cancer Wisconsin (Diagnostic), by Wolberg, Street and Mangasarian: 569 tumours, 30 measurements")
     table = load_breast_cancer(as_frame=True)
     frame = table.data.assign(diagnosis=table.target_names[table.target])
-    classify(
-        gpuevo.TreeClassifier(max_depth=3, alpha=0.005, random_state=seed, progress=True),
-        frame,
-        "diagnosis",
-        [],
-        0.3,
-        as_json,
-    )
+    estimator = gpuevo.TreeClassifier(max_depth=3, alpha=0.005, random_state=seed, progress=True)
+    classify(estimator, understand(frame, "diagnosis", [], [], []), 0.3, as_json)

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 import gpuevo
 from gpuevo.app.commands.options import Generations, Json, MemoryBudget, Patience, Progress, Seed, TimeLimit
+from gpuevo.app.commands.reading import Decimal, Encoding, Header, Separator, Sheet, take_reading_options
 from gpuevo.app.console import set_up_jax, tell
 
 
@@ -27,7 +28,9 @@ class Format(enum.StrEnum):
 
 
 def itemsets(
-    file: Annotated[Path, Argument(metavar="FILE", help="An SPMF utility file, or order lines in CSV or Parquet.")],
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="An SPMF utility file, or a table of order lines; - for stdin.")
+    ],
     min_utility: Annotated[float | None, Option(help="The least that an itemset must be worth.")] = None,
     min_share: Annotated[float | None, Option(help="The same, as a share of the total utility.")] = None,
     top_k: Annotated[int | None, Option(help="Find this many of the best instead.")] = None,
@@ -36,6 +39,11 @@ def itemsets(
     item: Annotated[str | None, Option(metavar="COLUMN", help="Order lines: the item.")] = None,
     quantity: Annotated[str | None, Option(metavar="COLUMN", help="Order lines: how many; 1 by default.")] = None,
     price: Annotated[str | None, Option(metavar="COLUMN", help="Order lines: unit price; 1 by default.")] = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    sheet: Sheet = None,
     min_length: Annotated[int, Option(help="The fewest items in an itemset.")] = 1,
     max_length: Annotated[int | None, Option(help="The most items in an itemset.")] = None,
     min_support: Annotated[int, Option(help="The fewest transactions that must hold it.")] = 1,
@@ -59,9 +67,8 @@ def itemsets(
     from gpuevo.app.itemset_output import write_itemsets
 
     began = time.perf_counter()
-    baskets = gpuevo.read_transactions(
-        file, **{name: flags.pop(name) for name in ("order", "item", "quantity", "price")}
-    )
+    columns = {name: flags.pop(name) for name in ("order", "item", "quantity", "price")}
+    baskets = gpuevo.read_transactions(file, **columns, **take_reading_options(flags))
     read = time.perf_counter()
     found = gpuevo.mine_itemsets(
         baskets, **{name: flags[name] for name in flags.keys() - {"file", "form", "show", "as_json"}}
