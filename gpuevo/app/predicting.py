@@ -1,6 +1,7 @@
 """What `gpuevo predict` does with a model and a file."""
 
 import dataclasses
+import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -10,15 +11,13 @@ import numpy as np
 import pandas as pd
 
 from gpuevo.app.writing import Columns
-from gpuevo.io.cells import MISSING_NUMBERS
+from gpuevo.io.cells import ALWAYS_MISSING, MISSING_NUMBERS, MOSTLY_MISSING
 from gpuevo.io.names import find_column, matching
 from gpuevo.io.table import read_columns
 from gpuevo.tables.columns import CategoricalColumn, Column
 from gpuevo.tables.frames import Factors, as_numbers, factorize, listed
 from gpuevo.tables.schema import Schema
 from gpuevo.tables.spellings import find_categories
-
-MISSING_MARKS = frozenset(MISSING_NUMBERS)
 
 
 class Request(NamedTuple):
@@ -34,9 +33,9 @@ class Request(NamedTuple):
 def classify_rows(model: Any, request: Request) -> Columns:
     """Return the result's columns for a tree or a rule list."""
     schema, used = model.schema, model.used_columns
-    known = {schema.columns[place].name: texts for place in used if (texts := _texts(schema.columns[place]))}
+    text = [schema.columns[place].name for place in used if _is_text(schema.columns[place])]
     asked = [] if request.identifier is None else [request.identifier]
-    frame = read_columns(request.file, text=asked, categories=known, **request.reading)
+    frame = read_columns(request.file, text=[*text, *asked], **request.reading)
     identifiers = [find_column(frame.columns, name, "--id") for name in asked]
     sources = _sources(schema, used, list(frame.columns), identifiers, request.file)
     tested = {column.name: _as_trained(frame[name], column) for column, name in sources}
@@ -60,10 +59,10 @@ def classify_rows(model: Any, request: Request) -> Columns:
 PREDICTORS: dict[str, Callable[[Any, Request], Columns]] = {"tree": classify_rows, "rules": classify_rows}
 
 
-def _texts(column: Column) -> list[str]:
-    """Return a column's categories that are text. If there are any, the reader must not take it for numbers."""
+def _is_text(column: Column) -> bool:
+    """Whether a column is to be read as it is written. Dates are not, since the reader gives them one spelling."""
     categories = column.categories if isinstance(column, CategoricalColumn) else ()
-    return [each.strip() for each in categories if isinstance(each, str)]
+    return any(isinstance(each, str) and not re.match(r"\d{4}-\d\d-\d\d", each) for each in categories)
 
 
 def _sources(
@@ -93,10 +92,10 @@ def _as_trained(cells: pd.Series, column: Column) -> Any:
         return _as_categories(factorize(cells, what), column, what)
     if not isinstance(read := as_numbers(cells, what), Factors):
         return read
-    numbers = np.full(len(read.values) + 1, np.nan)
+    numbers, marks = np.full(len(read.values) + 1, np.nan), set(MISSING_NUMBERS)
     for place, value in enumerate(read.values):
         try:
-            numbers[place] = np.nan if value in MISSING_MARKS else float(str(value))
+            numbers[place] = np.nan if value in marks else float(str(value))
         except ValueError:
             row = np.argmax(read.places == place) + 1
             raise ValueError(f"{what} held numbers in training, but holds {value!r} in row {row:,}") from None
@@ -106,7 +105,7 @@ def _as_trained(cells: pd.Series, column: Column) -> Any:
 def _as_categories(read: Factors, column: CategoricalColumn, what: str) -> pd.Categorical:
     """Return the training categories, with one more for all that training never saw."""
     found, unseen = find_categories(read.values, column.categories), len(column.categories)
-    marks = () if _texts(column) else MISSING_MARKS  # among text, the reader has seen to them
+    marks = set(ALWAYS_MISSING + MOSTLY_MISSING if _is_text(column) else MISSING_NUMBERS)
     others = (-1 if value in marks else unseen for value in read.values)
     codes = [other if place is None else place for place, other in zip(found, others, strict=True)]
     places = np.array([*codes, -1])[read.places]

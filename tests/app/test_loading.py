@@ -123,6 +123,7 @@ def test_changed_bytes(path, kind, where, length, inserted):
         ("itemsets", "[900,3,2]", "[900,3,3]", r"itemsets\[1\] must give places among the 3 items"),
         ("itemsets", "[900,3,2]", "[999,3,2]", r"itemsets\[1\] must not be worth more"),
         ("itemsets", "[900,3,2]", "[900,3,2.5]", "lists of whole numbers"),
+        ("itemsets", '"tea"', '{"int": "007"}', r"items\[2\] must differ"),
         ("itemsets", "exact", "\\u001b[2J", "note must be one line of text"),
         ("itemsets", "  ]\n}", "", "cut short"),
     ],

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuevo.app.saving.parts import Part, float32_entries, number_entry
-from gpuevo.app.saving.values import distinct_values, identity, value_entry
+from gpuevo.app.saving.values import distinct_values, identity, read_value, value_entry
 from gpuevo.tables.columns import MOST_CODES, CategoricalColumn, Column, NumericColumn
 from gpuevo.tables.conditions import MISSING, Among, Condition, Range
 from gpuevo.tables.quoting import plain
@@ -92,12 +92,12 @@ class SavedSchema:
         listed = part.only("name", "type", "categories").value.get("categories", [])
         has_missing = isinstance(listed, list) and listed[-1:] == [None]
         categories = distinct_values(Part(listed[:-1] if has_missing else listed, part, "categories"), 0, MOST_CODES)
-        self._codes[name] = {key: code for code, key in enumerate([identity(Part(None)), *categories])}
+        self._codes[name] = {key: code for code, key in enumerate([identity(None), *categories])}
         return CategoricalColumn(name, tuple(categories.values()), has_missing, np.empty(0, np.int64))
 
     def label(self, part: Part) -> int:
         """Return the place of a class."""
-        place = self._labels.get(identity(part))
+        place = self._labels.get(identity(read_value(part)))
         return part.must("be one of the classes") if place is None else place
 
     def counts(self, part: Part) -> np.ndarray:
@@ -118,7 +118,8 @@ class SavedSchema:
             return only_missing.negated() if inverted else only_missing
         codes = set()
         for member in members.each(1, MOST_CODES + 1):
-            if (code := self._codes[column.name].get(identity(member))) is None:
+            value = None if member.value is None else read_value(member)
+            if (code := self._codes[column.name].get(identity(value))) is None:
                 member.must("be null or one of the column's categories")
             codes.add(code)
         return Among(place, column.name, column.categories, frozenset(codes), inverted)

@@ -138,13 +138,12 @@ def distinct_values(part: Part, least: int, most: int) -> dict[str, Any]:
     """Return a list's values in order, each under the `identity` by which other parts name it."""
     values = {}
     for entry in part.each(least, most):
-        if (key := identity(entry)) in values:
+        if (key := identity(value := read_value(entry))) in values:
             entry.must("differ from the entries before it")
-        values[key] = read_value(entry)
+        values[key] = value
     return values
 
 
-def identity(part: Part) -> str:
-    # Not the value itself: a file could hold thousands of numbers that all have one hash.
-    value = part.value
+def identity(value: Any) -> str:
+    """Return a key for a value. Not the value itself: a file could hold thousands of numbers that have one hash."""
     return repr(int(value) if type(value) is float and value.is_integer() else value)
