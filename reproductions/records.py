@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import jax
 
 T = TypeVar("T")
+RESULTS = Path(__file__).parent / "results"
 PACKAGES = ("jax", "numpy", "pandas", "scikit-learn", "pycontree", "wittgenstein", "cupy-cuda13x")
 
 
@@ -29,7 +30,7 @@ def arguments(description: str | None, name: str, cases: list[str]) -> argparse.
     """Return a parser with the options that every benchmark has."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", nargs="+", choices=cases, default=cases, help="the cases to run")
-    parser.add_argument("--output", type=Path, default=Path(__file__).parent / "results" / f"{name}.json")
+    parser.add_argument("--output", type=Path, default=RESULTS / f"{name}.json")
     return parser
 
 
@@ -62,3 +63,20 @@ def record(path: Path, case: str, figures: dict[str, Any]) -> None:
     cases[case] = {**figures, "environment": environment()}
     lines = [f"  {json.dumps(name)}: {json.dumps(values)}" for name, values in cases.items()]
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def reproduce(description: str | None, family: str, experiments: dict[str, Callable[[bool], dict[str, Any]]]) -> None:
+    """Run a paper's `experiments` from the command line. Each is told whether to run at full size."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--size", choices=["quick", "full"], default="quick", help="for two CPU cores, or one GPU")
+    parser.add_argument("--only", nargs="+", choices=list(experiments), default=list(experiments))
+    parser.add_argument("--output", type=Path, help="by default, in reproductions/results")
+    options = parser.parse_args()
+    output = options.output or RESULTS / f"paper_{family}_{options.size}.json"
+    for name in options.only:
+        try:
+            figures, seconds = timed(experiments[name], options.size == "full")
+        except FileNotFoundError as error:
+            print(f"{name} is skipped: {error}", flush=True)
+        else:
+            record(output, name, {**figures, "whole_seconds": round(seconds, 1)})

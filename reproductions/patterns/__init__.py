@@ -1,0 +1,1 @@
+"""Ha and Moon (2015), and the benchmarks of time-series patterns."""
