@@ -118,6 +118,8 @@ def _as_categories(read: Factors, column: CategoricalColumn, what: str) -> pd.Ca
 
 
 def _as_written(cells: pd.Series) -> Factors:
+    if cells.dtype.kind == "f":
+        cells = cells.convert_dtypes()  # a gap in a Parquet column turns its whole numbers into floats
     return Factors(cells.tolist(), np.where(cells.isna(), -1, np.arange(len(cells))))
 
 

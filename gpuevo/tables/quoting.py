@@ -22,6 +22,7 @@ NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _FORMULA_STARTS = "=+-@\uff1d\uff0b\uff0d\uff20"  # some spreadsheets take the full-width forms too
 _CELL_BREAKS = re.compile(r'[,"\n\r\t]|;(?! )')  # where commas are decimal marks, a semicolon starts a cell
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_JSON = json.JSONEncoder(default=str, allow_nan=False)
 _DOT_LINE_LETTERS = 40
 _DOT_LONGEST_STRING = 2000  # dot refuses a quoted string of 16 kB
 
@@ -55,7 +56,8 @@ def csv_cell(value: Any) -> str:
 def json_value(value: Any) -> str:
     """Return a value as strict JSON in ASCII; as text, if JSON has no such type."""
     value = plain(value)
-    return json.dumps(str(value) if isinstance(value, float) and not math.isfinite(value) else value, default=str)
+    native = isinstance(value, str | int | tuple | None) or (isinstance(value, float) and math.isfinite(value))
+    return _JSON.encode(value if native else str(value))
 
 
 def plot_text(artist: Any, text: str) -> Any:

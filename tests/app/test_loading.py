@@ -141,6 +141,7 @@ def test_a_fault_is_named_with_its_place(path, kind, old, new, message):
         (documents, "MOST_BYTES", "itemsets"),
         (documents, "MOST_OTHER_BYTES", "tree"),
         (documents, "MOST_MARKS", "rules"),
+        (documents, "MOST_OBJECTS", "tree"),
         (itemsets, "MOST_ENTRIES", "itemsets"),
     ],
 )

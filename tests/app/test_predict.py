@@ -116,6 +116,8 @@ def test_rows_keep_their_count_and_identifiers_their_spelling(command, tmp_path)
     (tmp_path / "rows.csv").write_text("prediction;code\n007;b\n;\n-1.50;a\n=2;a\nNA;b\n")
     out = command("predict", "model.json", "rows.csv", "--id", "0")[1]
     assert out.split() == ["prediction_,prediction", "007,1", ",2", "-1.50,0", "'=2,0", "NA,1"]
+    pd.DataFrame({"key": [12, None], "code": ["b", "a"]}, dtype=object).to_parquet("rows.parquet")
+    assert command("predict", "model.json", "rows.parquet", "--id", "key")[1].split()[1:] == ["12,1", ",0"]
     (tmp_path / "rows.csv").write_text("code,row\n")
     assert command("predict", "model.json", "rows.csv", "--explain")[1] == "prediction,explanation\n"
     assert json.loads(command("predict", "model.json", "rows.csv", "--json")[1]) == []

@@ -10,6 +10,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 import joblib
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,6 +90,9 @@ def test_a_fitted_estimator_comes_back_whole(estimator, reloaded, tmp_path, comp
         for name in vars(estimator).keys() - {estimator._model_attribute}:
             np.testing.assert_array_equal(getattr(copy, name), getattr(estimator, name), strict=True)
     assert compilations == []
+    drawn = [each.plot() for each in (loaded, estimator)]
+    plt.close("all")
+    np.testing.assert_equal(*([line.get_xydata() for line in ax.lines] + list(map(str, ax.texts)) for ax in drawn))
 
 
 @pytest.mark.parametrize("values", VALUES.values(), ids=VALUES)

@@ -18,6 +18,7 @@ from gpuevo.app.saving.parts import brief
 MOST_BYTES = 400_000_000
 MOST_OTHER_BYTES = 32_000_000  # outside the table
 MOST_MARKS = 5_000_000  # commas, colons and opening brackets outside the table: about one for each name or value
+MOST_OBJECTS = 250_000  # each may be a typed value, which is slow to build
 DEEPEST = 64
 TABLE = "itemsets"
 PIECE_BYTES = 2**20
@@ -36,7 +37,7 @@ class Table(NamedTuple):
     start: int
     stop: int
 
-    def count(self) -> tuple[int, int]:
+    def sizes(self) -> tuple[int, int]:
         """Return how many rows and how many numbers there are, if it is well formed."""
         return self.content.count(b"[", self.start, self.stop), self.content.count(b",", self.start, self.stop) + 1
 
@@ -104,6 +105,8 @@ def _measure(text: bytearray) -> None:
     opens, closes = ((marks == pair[0]) | (marks == pair[1]) for pair in (b"[{", b"]}"))
     if len(marks) - np.count_nonzero(closes) > MOST_MARKS:
         raise ValueError(f"it holds more than the limit of {MOST_MARKS:,} names and values")
+    if np.count_nonzero(marks == ord("{")) > MOST_OBJECTS:
+        raise ValueError(f"it holds more than the limit of {MOST_OBJECTS:,} columns, conditions and typed values")
     if np.cumsum(opens.astype(np.int8) - closes, dtype=np.int32).max(initial=0) > DEEPEST:
         raise ValueError(f"it is nested more deeply than the limit of {DEEPEST} levels")
 

@@ -56,7 +56,7 @@ def _finds(part: Part, item_count: int) -> Finds:
     table = part.value
     if not isinstance(table, Table):
         return joined([]) if table == [] else part.must("be a list of lists of whole numbers")
-    rows, numbers = table.count()
+    rows, numbers = table.sizes()
     if rows > MOST_ITEMSETS or numbers - 2 * rows > MOST_ENTRIES:
         raise ValueError(f"it passes the limit of {MOST_ITEMSETS:,} itemsets, with {MOST_ENTRIES:,} items among them")
     pieces: list[Finds] = []

@@ -13,13 +13,21 @@ from gpuevo.tables.quoting import plain
 from gpuevo.tables.schema import Schema
 
 MEMBERS = ("classes", "class_type", "class_weights", "match_by", "columns")
-MOST_COLUMNS = 200_000
+MOST_COLUMNS = 100_000
 MOST_CLASSES = 65_536
 MOST_CLASS_LETTERS = 2**24  # NumPy pads each text to the longest
 
 _CLASS_TYPE = re.compile(
     r"object|str|bytes|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[(Y|M|W|D|h|m|s|ms|us|ns)\]"
 )
+_CLASS_VALUES: dict[str, list[type]] = {  # by NumPy's kind, whole numbers aside
+    "U": [str],
+    "S": [bytes],
+    "b": [bool],
+    "f": [int, float],
+    "M": [np.datetime64],
+    "m": [np.timedelta64],
+}
 
 
 def describe_schema(schema: Schema, used: list[int]) -> dict[str, Any]:
@@ -141,8 +149,7 @@ def _class_array(labels: list[Any], kind: Part) -> np.ndarray:
     dtype = np.dtype(kind.value)
     if dtype.kind == "O":
         return np.fromiter(labels, object, len(labels))
-    fitting = {"U": [str], "S": [bytes], "b": [bool], "f": [int, float], "M": [np.datetime64], "m": [np.timedelta64]}
-    if not all(type(label) in fitting.get(dtype.kind, [int]) for label in labels):
+    if not all(type(label) in _CLASS_VALUES.get(dtype.kind, [int]) for label in labels):
         kind.must("be the type of every class")
     if dtype.kind in "US" and len(labels) * max(map(len, labels)) > MOST_CLASS_LETTERS:
         raise ValueError(f"the classes, each as long as the longest, pass the limit of {MOST_CLASS_LETTERS:,} letters")

@@ -56,7 +56,7 @@ def _span_text(span: np.timedelta64) -> str:
 
 def _span(text: str) -> np.timedelta64:
     count, unit = _match(rf"(-?[0-9]{{1,19}}) {_UNIT}", text).groups()
-    return np.timedelta64(int(count), unit)  # type: ignore[call-overload]
+    return np.array([int(count)], np.int64).view(f"timedelta64[{unit}]")[0]
 
 
 class Spelling(NamedTuple):
