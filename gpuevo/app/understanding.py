@@ -1,16 +1,15 @@
 """What a classifying command makes of a table before it searches: the rows and columns that it uses, and why."""
 
-import collections
 import re
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gpuevo.io.frames import arrow_text, is_text
-from gpuevo.io.names import find_columns, folded
+from gpuevo.io.names import doubt_about_spellings, find_columns
 from gpuevo.io.numbers import looks_like_numbers
 from gpuevo.tables.conditions import shown
 from gpuevo.tables.frames import as_labels, is_declared_categorical, listed
@@ -86,8 +85,9 @@ def understand(
             f"{'column' if len(leaks) == 1 else 'each of'} {listed(leaks, 5)} alone gives {target!r} away; "
             "if it is known only after the fact, leave it out with --drop"
         )
-    if alike := _alike(classes):
-        doubts.append(f"the classes {listed(alike, 4)} differ only in case or spacing, and are kept apart")
+    doubts += doubt_about_spellings(classes.tolist(), f"the target {target!r}")
+    texts = [name for name in X.columns if is_text(sample[name])]
+    doubts += [each for name in texts for each in doubt_about_spellings(sample[name].unique(), f"column {name!r}")][:3]
     task = Task(X, y, classes, labels, unordered, left_out, doubts, [])
     return task._replace(summary=_summary(task, len(frame), frame.attrs.get("notes", [])))
 
@@ -150,11 +150,6 @@ def _gives_away(column: pd.Series, labels: np.ndarray) -> bool:
     if ordered:
         unproven = min(unproven, max(np.count_nonzero(np.diff(pairs[largest] % classes)) - classes + 1, 0))
     return bool(errors + unproven <= LEAK * baseline)
-
-
-def _alike(classes: np.ndarray) -> list[Any]:
-    uses = collections.Counter(map(folded, classes.tolist()))
-    return [label for label in classes.tolist() if uses[folded(label)] > 1]
 
 
 def _summary(task: Task, rows: int, notes: list[str]) -> list[str]:

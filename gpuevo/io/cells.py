@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuevo.io.dates import NotDates, iso_text, looks_like_dates, parse_dates
-from gpuevo.io.names import folded, named_among
+from gpuevo.io.names import folded, named_among, usual_spelling
 from gpuevo.io.numbers import HEAD, every, has_codes, looks_like_numbers, plain_decimal, read_numbers, some
 from gpuevo.io.options import Reading
 from gpuevo.tables.frames import listed
@@ -26,6 +26,8 @@ MISSING_NUMBERS = _spellings(
     *(*ALWAYS_MISSING, *MOSTLY_MISSING, "n.a.", "None", "nil", "missing", "NaT", "-", "--", ".", "\u2013", "\u2014"),
     *("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "#NV"),
 )
+# Combining marks, Hangul in pieces, no-break and zero-width spaces, and full-width digits.
+UNUSUAL = r"[\pM\x{1100}-\x{11ff}\x{a0}\x{202f}\x{200b}\x{feff}\x{ff10}-\x{ff19}]"
 PLACES = r"countr|region|continent|nation|market|territor|iso|code|symbol|ticker|element"
 THREADED_FROM = 100_000  # rows
 DECIMAL_ADVICE = "give the decimal mark with --decimal . or --decimal , (decimal=)"
@@ -46,6 +48,17 @@ def without(text: Any, marks: Collection[str]) -> Any:
     return pc.if_else(marked, pa.scalar(None, text.type), text) if some(marked) else text
 
 
+def cleaned(column: Any) -> Any:
+    """Return text without padding, and with one spelling of what looks the same, such as an accent or a space."""
+    text = pc.utf8_trim_whitespace(column)
+    if every(pc.string_is_ascii(text)):
+        return text
+    distinct = pc.unique(text).drop_null()
+    if not some(pc.match_substring_regex(distinct, UNUSUAL)):
+        return text
+    return pa.array(map(usual_spelling, distinct.to_pylist()), text.type).take(pc.index_in(text, distinct))
+
+
 def typed_columns(columns: dict[str, Any], reading: Reading, separator: str, decimal: str | None) -> dict[str, Any]:
     """Return Arrow columns of text as what they hold. Any that are floats already were read with `decimal`."""
     as_written = named_among(columns, reading.text)
@@ -55,7 +68,7 @@ def typed_columns(columns: dict[str, Any], reading: Reading, separator: str, dec
         if pa.types.is_floating(column.type):
             return Typed({decimal or "": column})
         if name in as_written:
-            return Typed({"": without(pc.utf8_trim_whitespace(column), [""])})
+            return Typed({"": without(cleaned(column), [""])})
         return _typed(name, column, reading)
 
     if max(map(len, columns.values()), default=0) < THREADED_FROM:
@@ -75,9 +88,8 @@ def typed_columns(columns: dict[str, Any], reading: Reading, separator: str, dec
 
 def _settled(studied: dict[str, Typed], columns: dict[str, Any], reading: Reading, separator: str) -> dict[str, Any]:
     """Choose each column's reading. The columns that show their decimal mark settle those that do not."""
-    shown = {
-        mark: name for name, typed in reversed(studied.items()) for mark in typed.readings if len(typed.readings) == 1
-    }
+    sure = {name: typed for name, typed in studied.items() if len(typed.readings) == 1}
+    shown = {mark: name for name, typed in reversed(sure.items()) for mark in typed.readings}
     shown.pop("", None)
     if len(shown) == 2:
         reading.doubts.append(
@@ -91,7 +103,8 @@ def _settled(studied: dict[str, Typed], columns: dict[str, Any], reading: Readin
     for name, typed in studied.items():
         mark = next(iter(typed.readings))
         if len(typed.readings) > 1 and name in wanted:
-            example = columns[name].filter(pc.match_substring_regex(columns[name], r"\d[.,]\d"))[0].as_py().strip()
+            text = cleaned(columns[name])
+            example = text.filter(pc.match_substring_regex(text, r"\d[.,]\d"))[0].as_py()
             doubt = f"{example!r} in column {name!r} may have a decimal mark or a thousands mark"
             if len(shown) == 1:
                 mark = next(iter(shown))
@@ -105,14 +118,14 @@ def _settled(studied: dict[str, Typed], columns: dict[str, Any], reading: Readin
 
 
 def _typed(name: str, column: Any, reading: Reading) -> Typed:
-    head = pc.utf8_trim_whitespace(column[:HEAD])
     if every(pc.ascii_is_decimal(column[:HEAD])) and len(column) > HEAD:
         try:  # the usual column of counts, without the passes below
             if not has_codes(column):
                 return Typed({"": column.cast(pa.int64())})
         except pa.ArrowInvalid:
             pass
-    text = pc.utf8_trim_whitespace(column)
+    text = cleaned(column)
+    head = text[:HEAD]
     if some(pc.starts_with(head, '="')):  # how a spreadsheet is told to keep leading zeros
         return _text(name, pc.replace_substring_regex(text, '^="(.*)"$', r"\1"))
     head = without(head, MISSING_NUMBERS).drop_null()

@@ -20,17 +20,19 @@ MARKS = {  # UTF-32's first, since one of them starts like UTF-16's
 }
 CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"]
 CODE_PAGES += ["cp932", "gb18030", "cp949", "cp950"]
-TIE = 0.1  # of charset-normalizer's coherence, which runs from 0 to 1
+TIE = 0.1  # of charset-normalizer's chaos and coherence, which run from 0 to 1
 HEAD = 4096
 ADVICE = "give its encoding with --encoding (encoding=), or save it as UTF-8"
+NOT_TEXT = f"it is neither a workbook, Parquet nor text in a known encoding; if it is text, {ADVICE}"
 
 
 def as_utf8(data: Bytes, reading: Reading) -> Bytes:
     """Return text as valid UTF-8. It may still start with a byte order mark: cutting that off would be a copy."""
     head = bytes(data[:HEAD])
     encoding = reading.options.encoding or next((name for mark, name in MARKS.items() if head.startswith(mark)), None)
-    if encoding is None and b"\0" in head:
-        encoding = _utf16_order(head)
+    encoding = encoding or _utf16_order(head)
+    if encoding is None and _is_binary(head):
+        raise ValueError(NOT_TEXT)
     if encoding is None or "\n".encode(encoding).endswith(b"\n"):
         limits.check_lines(data)
     if codecs.lookup(encoding or "utf-8").name != "utf-8" or not _is_utf8(data):
@@ -42,17 +44,23 @@ def as_utf8(data: Bytes, reading: Reading) -> Bytes:
         except UnicodeError as error:
             line = limits.line_at(data, getattr(error, "start", 0))
             raise ValueError(f"line {line} is not in {encoding}; {ADVICE}") from None
-    if b"\0" in data[:HEAD]:
-        raise ValueError(f"it is neither a workbook, Parquet nor text in a known encoding; if it is text, {ADVICE}")
+    if _is_binary(bytes(data[:HEAD])):
+        raise ValueError(NOT_TEXT)
     limits.check_lines(data)
+    if data.find(b"\0") >= 0:  # the padding of a fixed-width export
+        data = bytes(data).replace(b"\0", b"")
     return data[:-1] if data[-1:] == b"\x1a" else data  # the mark with which DOS ends a file
 
 
-def _utf16_order(head: bytes) -> str:
-    """Return the encoding of text with zero bytes: separators and digits put them at every other place."""
+def _is_binary(head: bytes) -> bool:
+    return len(re.findall(rb"[\x01-\x08\x0e-\x19]", head)) > len(head) / 50 or head.count(0) > len(head) / 3
+
+
+def _utf16_order(head: bytes) -> str | None:
+    """Return the encoding of UTF-16 that has no mark: separators and digits put a zero at every other place."""
     even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) < len(head) / 8 or min(even, odd) > max(even, odd) / 4:
-        return "latin-1"  # not text at all, which is found out once it is decoded
+    if max(even, odd) <= len(head) / 8 or min(even, odd) > max(even, odd) / 4:
+        return None
     return "utf-16-be" if even > odd else "utf-16-le"
 
 
@@ -68,13 +76,13 @@ def _is_utf8(data: Bytes) -> bool:
 def _likeliest_code_page(data: Bytes) -> str:
     import charset_normalizer
 
-    # A table is mostly digits and separators, which say nothing, so only cells with other bytes are judged.
-    cells = itertools.islice(re.finditer(rb"[\x80-\xff][^,;\t\r\n\"]{0,200}", data), 5000)
-    words = (re.split(rb'[,;\t\r\n"]', data[max(cell.start() - 40, 0) : cell.end()])[-1] for cell in cells)
-    sample = b" ".join(dict.fromkeys(map(bytes, words)))
+    # A table is mostly digits and separators, which say nothing, so only what is near the other bytes is judged.
+    sample, end = b"", 0
+    for stretch in itertools.islice(re.finditer(rb"(?:[\x80-\xff]{1,2000}[\0-\x7f]{0,20}){1,20}", data), 500):
+        sample, end = sample + data[max(stretch.start() - 20, end) : stretch.end()], stretch.end()
     matches = list(charset_normalizer.from_bytes(sample, cp_isolation=CODE_PAGES, preemptive_behaviour=False))
     for match in matches:
-        tied = match.chaos <= matches[0].chaos + TIE / 10 and match.coherence >= matches[0].coherence - TIE
+        tied = match.chaos <= matches[0].chaos + TIE and match.coherence >= matches[0].coherence - TIE
         if tied and "cp1252" in match.could_be_from_charset:
             return "cp1252"
     return matches[0].encoding if matches else "cp1252"

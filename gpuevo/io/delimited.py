@@ -14,7 +14,7 @@ from gpuevo.io.cells import MISSING_NUMBERS, typed_columns, without
 from gpuevo.io.layout import Layout, find_layout
 from gpuevo.io.limits import Bytes
 from gpuevo.io.names import check_distinct, named_among
-from gpuevo.io.numbers import every, plain_decimal
+from gpuevo.io.numbers import every, plain_decimal, some
 from gpuevo.io.options import Reading
 from gpuevo.io.records import long_cells, records, written
 
@@ -26,7 +26,7 @@ def read_delimited(data: Bytes, reading: Reading, separator: str | None) -> dict
     with long_cells():
         layout = find_layout(data, reading, separator)
         parsed = None if _needs_rewriting(data, layout) else _parse(data, layout, reading)
-        if parsed is None:
+        if parsed is None or _has_padded_quotes(data, parsed[0]):
             regular = written(_regular_rows(data, layout, reading))
             parsed = _parse(regular, layout._replace(separator=",", start=0, stop=len(regular)), reading)
     if parsed is None:
@@ -47,10 +47,15 @@ def _needs_rewriting(data: Bytes, layout: Layout) -> bool:
             return True
     if data.find(b'"', start, stop) < 0:
         return False
-    padded_quote = re.compile(rb'(?:^|[\r\n%s]) +"' % re.escape(layout.separator.encode()))
-    if stop - start <= HEAD or (layout.separator != " " and padded_quote.search(data[start : start + HEAD])):
+    if stop - start <= HEAD:
         return True
     return (limits.count(data, b'"', stop) - limits.count(data, b'"', start)) % 2 == 1
+
+
+def _has_padded_quotes(data: Bytes, table: pa.Table) -> bool:
+    """Whether a cell has spaces before its opening quote, which Arrow then takes for text."""
+    texts = [column for column in table.columns if column.type == pa.string()] if data.find(b'"') >= 0 else []
+    return any(some(pc.match_substring_regex(text.filter(pc.starts_with(text, " ")), '^ +"')) for text in texts)
 
 
 def _regular_rows(data: Bytes, layout: Layout, reading: Reading) -> Iterator[list[str]]:

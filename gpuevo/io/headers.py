@@ -93,8 +93,8 @@ def _counts_up(row: Row) -> bool:
 
 
 def holds_units(row: Row, below: Sequence[Row], values: set[str]) -> bool:
-    """Whether a row under the header has words, like `kg`, over several columns of numbers, and no number itself."""
-    over = [
-        top for top, cells in _columns(row, below) if top not in MISSING and len(cells) > 2 and set(cells) <= values
-    ]
-    return len(over) > 1 and values.isdisjoint(row[:STUDIED_COLUMNS]) and len(set(over)) > 1
+    """Whether a row under the header has no number, but words like `kg` over columns of numbers."""
+    tops = [(top, len(cells) > 2 and set(cells) <= values) for top, cells in _columns(row, below) if top not in MISSING]
+    units = {top for top, over_values in tops if over_values}
+    only_units = len(row) > 1 and all(over_values for _, over_values in tops)
+    return len(units) > (not only_units) and values.isdisjoint(row[:STUDIED_COLUMNS])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gpuevo.io import limits
 from gpuevo.io.headers import MISSING, Verdict, holds_units, judge, values_among
 from gpuevo.io.limits import Bytes
-from gpuevo.io.names import folded
+from gpuevo.io.names import folded, usual_spelling
 from gpuevo.io.options import Reading
 from gpuevo.io.records import NO_SEPARATOR, OpenQuote, Record, records
 
@@ -42,7 +42,7 @@ def find_layout(data: Bytes, reading: Reading, separator: str | None) -> Layout:
         start, line = content.start(), limits.line_at(data, content.start())
     separator = separator or _find_separator(data, start)
     rows = _sample(data, separator, start, line)
-    if not rows:
+    if not rows or not re.compile(rb"[^\s,;]").search(data, start):
         raise ValueError("it is empty: it has no header and no rows")
     limits.check_columns(max(len(row.cells) for row in rows))
     if separator == " ":  # NumPy's savetxt comments its header out
@@ -54,10 +54,8 @@ def find_layout(data: Bytes, reading: Reading, separator: str | None) -> Layout:
         return judge(rows[place].cells, [row.cells for row in rows[place + 1 :]], values, expected)
 
     if titles := _title_rows(rows, values, judged):
-        skipped = f"skipped what stands above line {rows[titles].line}, from {_shown(rows[0])}"
-        (reading.notes if judged(titles).is_header or reading.options.header is False else reading.doubts).append(
-            skipped
-        )
+        remarks = reading.notes if judged(titles).is_header or reading.options.header is False else reading.doubts
+        remarks.append(f"skipped what stands above line {rows[titles].line}, from {_shown(rows[0])}")
         del rows[:titles]
 
     names, taken = _ticker_header(rows, reading) or _header(data, rows, judged(0), values, reading)
@@ -65,6 +63,8 @@ def find_layout(data: Bytes, reading: Reading, separator: str | None) -> Layout:
     body = rows[taken:]
     start = rows[taken - 1].stop if taken else rows[0].start
     stop = _footer_start(data, separator, start, body, values, reading)
+    if separator == " " and reading.options.separator is None:
+        reading.notes.append("spaces part the cells")
     return Layout(separator, names, taken > 0, start, stop, limits.line_at(data, start))
 
 
@@ -96,13 +96,6 @@ def _find_separator(data: Bytes, start: int) -> str:
     samples = {mark: _sample(data, mark, start, strict=False) for mark in SEPARATORS if mark.encode() in head}
     fitting = {mark: _usual_width(rows)[1] for mark, rows in samples.items() if _parts(rows, mark)}
     best = max(fitting, key=fitting.__getitem__, default=NO_SEPARATOR)
-    if best == NO_SEPARATOR and b'"' in head:
-        for mark in samples:
-            with contextlib.suppress(OpenQuote):
-                _sample(data, mark, start)
-                break
-        else:
-            return next(iter(samples), NO_SEPARATOR)  # so that the open quote is reported
     if best not in (NO_SEPARATOR, ",", "\t") or b" " not in head:
         return best
 
@@ -112,7 +105,8 @@ def _find_separator(data: Bytes, start: int) -> str:
     if best == NO_SEPARATOR:
         opening = next((row for row in rows if not _is_comment(row)), None)
         headed = opening is not None and len(opening.cells) == width
-        tabular = headed or (width > 2 and len(values_among([cells])) > 1)
+        # Two words to a line may well be one column of names.
+        tabular = (headed + (width > 2) + (len(values_among([cells])) > 1)) > 1
         spaced = tabular and even >= max(0.8 * len(rows) - 2, len(rows) / 2) and not _all_values(data, start)
     elif best == "\t":
         spaced = even > max(fitting[best], 0.9 * len(rows))
@@ -120,6 +114,7 @@ def _find_separator(data: Bytes, start: int) -> str:
         with_commas = [cell for cell in cells[:400] if "," in cell]
         numbers = values_among([with_commas])
         spaced = even >= fitting[best] and all(cell in numbers and cell[-1] != "," for cell in with_commas)
+        spaced &= len(rows[0].cells) == width or len(samples[best]) > 1
         spaced &= bool(with_commas) or even > fitting[best]
     return " " if spaced else best
 
@@ -168,15 +163,18 @@ def _title_rows(rows: list[Record], values: set[str], judged: Callable[[int], Ve
         apart = row.stop < following.start and row.filled < used
         return _is_comment(row) or apart or row.filled <= used / 2 or len(row.cells) < width - 1
 
+    def is_phrase(row: Record) -> bool:
+        return row.filled == 1 and values.isdisjoint(row.cells)
+
     thin = len(list(itertools.takewhile(is_thin, range(min(len(rows) - 1, TITLE_ROWS)))))
-    if thin and (verdict := judged(thin)).is_header and (verdict.sure or all(row.filled == 1 for row in rows[:thin])):
+    if thin and (verdict := judged(thin)).is_header and (verdict.sure or all(map(is_phrase, rows[:thin]))):
         return thin
 
     # With no header to mark the table's start, a thin row may be one of its own.
     def is_title(row: Record) -> bool:
-        alone = row.filled == 1 and len(row.cells) < width and values.isdisjoint(row.cells)
-        padded = row.filled == 1 < width - 1 and row.cells[0] not in values | {""} and rows[thin].cells[0] in values
-        return alone or padded or (_is_comment(row) and len(row.cells) != width)
+        padded = width > 2 and row.cells[0] != "" and rows[thin].cells[0] in values
+        short = len(row.cells) < width
+        return (is_phrase(row) and (short or padded)) or (_is_comment(row) and len(row.cells) != width)
 
     return len(list(itertools.takewhile(is_title, rows[:thin])))
 
@@ -211,7 +209,7 @@ def _header(
     if not verdict.is_header:
         return [""] * max(_usual_width(rows)[0], 1), 0
 
-    names = [" ".join(name.split()) if "\n" in name or "\r" in name else name for name in first.cells]
+    names = [usual_spelling(" ".join(map(str.strip, name.splitlines()))) for name in first.cells]
     # R's write.table gives its quoted row names no name.
     longer = all(len(cells) == len(names) + 1 for cells in below) and any(cells[-1] for cells in below)
     if longer and all(data[row.start] == ord('"') for row in rows) and len({cells[0] for cells in below}) == len(below):

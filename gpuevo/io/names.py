@@ -11,6 +11,15 @@ from typing import Any
 
 from gpuevo.tables.frames import listed
 
+INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}
+
+
+def usual_spelling(text: str) -> str:
+    """Return text with composed accents and plain spaces. A number in full-width digits gets the usual ones."""
+    if re.fullmatch(r"[\uff10-\uff19\uff0b-\uff0e0-9+,.-]+", text):
+        return unicodedata.normalize("NFKC", text)
+    return unicodedata.normalize("NFC", text).translate(INVISIBLE).strip()
+
 
 def folded(name: Any) -> str:
     """Return a name without its case and padding, and with one space for each run of spaces or underscores."""
@@ -20,6 +29,15 @@ def folded(name: Any) -> str:
 def bare(name: Any) -> str:
     """Return the letters and digits of a name, by which well-known columns are recognised."""
     return re.sub(r"[^\w%]|_", "", folded(name))
+
+
+def doubt_about_spellings(values: Iterable[Any], what: str) -> list[str]:
+    """Return a warning if two of the distinct `values` are likely to be one, typed in two ways."""
+    seen: dict[str, str] = {}
+    for value in values:
+        if isinstance(value, str) and (first := seen.setdefault(folded(value).rstrip("."), value)) != value:
+            return [f"{what} has both {first!r} and {value!r}, which are kept apart; if they are one, spell them alike"]
+    return []
 
 
 def matching(columns: Iterable[Any], wanted: Any) -> list[Any]:

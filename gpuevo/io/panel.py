@@ -15,7 +15,7 @@ from gpuevo.io.cells import DECIMAL_ADVICE, MISSING_NUMBERS, without
 from gpuevo.io.dates import Dates
 from gpuevo.io.frames import arrow_text, as_pandas, is_file, is_text
 from gpuevo.io.limits import MOST_FILES
-from gpuevo.io.names import check_distinct, folded
+from gpuevo.io.names import check_distinct, doubt_about_spellings, folded
 from gpuevo.io.numbers import looks_like_numbers, read_numbers
 from gpuevo.io.options import Options, Reading
 from gpuevo.io.panel_keys import Columns, Series, as_series, series_column, take_dates
@@ -25,6 +25,7 @@ from gpuevo.io.table import load
 from gpuevo.tables.frames import listed
 
 ONLY_SERIES = "series"
+SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, as spreadsheets count
 PACKED = (".gz", ".xz", ".bz2", ".zip", ".zst")
 TABLES = (".csv", ".tsv", ".txt", ".dat", ".data", ".xlsx", ".xlsm", ".parquet", ".pq", ".arff")
 
@@ -113,7 +114,15 @@ class _Builder:
         self.doubts += [f"{source_name(source)}: {doubt}" for doubt in reading.doubts]
         name = _series_name(Path(source)) if isinstance(source, str | os.PathLike) else None
         with blaming(source):
-            return self.frame(_stacked(frame, reading.heads) if reading.heads else frame, name or ONLY_SERIES)
+            panel = self.frame(_stacked(frame, reading.heads) if reading.heads else frame, name or ONLY_SERIES)
+        self.doubts += doubt_about_spellings(panel["series"].unique(), "the column of series")
+        steps = panel["date"]
+        if steps.dtype.kind == "i" and steps.between(*SERIAL_DAYS).all() and "date" in map(folded, frame.columns):
+            self.doubts.append(
+                "the dates look like a spreadsheet's day numbers, and are taken for steps; "
+                "for calendar dates, format the column as dates and save it again"
+            )
+        return panel
 
     def frame(self, frame: pd.DataFrame, only_name: str) -> pd.DataFrame:
         if heads := _heads(frame.columns):

@@ -170,7 +170,7 @@ def series_column(columns: Columns, wanted: str | int | None, dates: np.ndarray)
     fitting, plausible = {}, []
     for name in candidates:
         places, values = columns[name].factorize()
-        if len(values) <= max(len(dates) / 2, 1) or len(distinct) == 1:
+        if len(values) <= max(len(dates) / 2, min(len(dates) - 1, 10)) or len(distinct) == 1:  # not a row's id
             plausible.append(name)
             if pd.Index((places + 1) * (len(distinct) + 1) + steps).is_unique:
                 fitting[name] = places

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -53,6 +54,7 @@ def records(data: Bytes, separator: str, start: int, stop: int, line: int = 1) -
     """Yield the rows between two offsets, empty ones too. A space as `separator` stands for any run of blanks."""
     taken: list[str] = []
     position, ended = start, False
+    padding = re.compile(rf'" +(?={re.escape(separator)}|\r|$)')
 
     def texts() -> Iterator[str]:
         nonlocal position, ended
@@ -67,7 +69,8 @@ def records(data: Bytes, separator: str, start: int, stop: int, line: int = 1) -
         for cells in csv.reader(texts(), delimiter=separator, skipinitialspace=True):
             if ended or len(taken) > 1:
                 # A stray quote swallows the rows after it, so a cell of several lines must be quoted properly.
-                list(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
+                unpadded = taken if separator == " " else [padding.sub('"', text) for text in taken]
+                list(csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True))
             yield Record([cell.strip() for cell in cells], line, start, position)
             line, start = line + len(taken), position
             taken.clear()

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gpuevo.io.decoding import as_utf8
 from gpuevo.io.limits import Bytes
+from gpuevo.io.names import usual_spelling
 from gpuevo.io.options import Reading
 from gpuevo.io.sources import PARQUET, ZIP
 from gpuevo.itemsets.transactions import Transactions, from_entries, whole_units
@@ -38,7 +39,7 @@ def read_spmf(data: Bytes, reading: Reading) -> Transactions:
             if not (parts := re.fullmatch(rb"@ITEM=(\d{1,100})=(.*)", line)):
                 refuse(number, "an item is named like '@ITEM=3=tea'")
             else:
-                names[int(parts[1])] = parts[2].decode().strip()
+                names[int(parts[1])] = usual_spelling(parts[2].decode())
         elif line and not line.startswith((b"#", b"%", b"@")):
             fields = line.split(b":")
             if len(fields) != 3 or not re.fullmatch(NUMBER, fields[1].strip()):

@@ -13,8 +13,11 @@ from gpuevo.io import excel
 from gpuevo.io.arff import is_arff, read_arff
 from gpuevo.io.decoding import as_utf8
 from gpuevo.io.delimited import read_delimited
+from gpuevo.io.frames import is_text
+from gpuevo.io.headers import USUAL_NAMES
 from gpuevo.io.layout import HEADER_ADVICE
 from gpuevo.io.limits import Bytes
+from gpuevo.io.names import folded
 from gpuevo.io.options import Options, Reading, Source
 from gpuevo.io.parquet import read_parquet
 from gpuevo.io.records import NO_SEPARATOR
@@ -123,6 +126,12 @@ def _as_pandas(columns: dict[str, Any], reading: Reading) -> pd.DataFrame:
     return frame
 
 
+def _may_be_label(labels: pd.DataFrame) -> bool:
+    """Whether what was taken for the header of a column of labels could be one of them."""
+    name = labels.columns[0]
+    return name != "x0" and folded(name) not in USUAL_NAMES and is_text(labels[name])
+
+
 def _with_labels(
     frame: pd.DataFrame, without_empty_rows: Callable[[], pd.DataFrame], data: Bytes, reading: Reading
 ) -> pd.DataFrame:
@@ -139,7 +148,10 @@ def _with_labels(
         doubts = [doubt for doubt in own.doubts if HEADER_ADVICE not in doubt]
         # If the first line could be a name or a label, the count of rows says which.
         named = labels.columns[0] != "x0"
-        if doubts != own.doubts and len(labels) + (1 if named else -1) == rows:
+        in_doubt = doubts != own.doubts
+        if header is None and len(labels) + (1 if named else -1) == rows and (in_doubt or _may_be_label(labels)):
+            if not in_doubt:
+                reading.doubts.append(f"{labels.columns[0]!r} is taken for the first label, though no other is like it")
             return labels_for(rows, empty_rows, not named)
         reading.doubts += [f"in the labels, {doubt}" for doubt in doubts]
         return labels

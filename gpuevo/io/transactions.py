@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpuevo.io.frames import arrow_text, as_pandas, is_file, is_text
-from gpuevo.io.names import find_column
+from gpuevo.io.names import doubt_about_spellings, find_column
 from gpuevo.io.numbers import looks_like_numbers
 from gpuevo.io.options import Options, Reading
 from gpuevo.io.sources import blaming, read_bytes, source_name
@@ -58,6 +58,7 @@ def read_transactions(
         frame = load(source, reading) if is_file(source) else as_pandas(source)
         names = {role: find_column(frame.columns, name, role) for role, name in given.items()}
         transactions = _from_lines(frame, source_name(source) if is_file(source) else None, **names)
+        reading.doubts += doubt_about_spellings(transactions.names, f"column {names['item']!r}")
     reading.warn()
     return transactions
 

@@ -76,9 +76,13 @@ def test_json_with_no_rows_held_out_is_the_estimators_answer(gpuevo_command, tab
         (None, [], "No such file"),
         (b"label\nx\ny\n", [], "no column to predict"),
         (b"a,label\n1,0.5\n2,0.7\n", [], "looks continuous"),
-        (b"a,label\n1,x\n2,y,3\n", [], "Row #3"),
-        (b"a,label\n1,x,3\n2,y,3\n", [], "Expected 2 columns, got 3"),
-        (b"\xff\xfe\x00\x81", [], "UTF-8"),
+        (b"a,label\n1,x\n2,y,3\n", [], "line 3 has 3 cells"),
+        (b"a,label\n1,x,3\n2,y,3\n", [], "line 2 has 3 cells, but the table has 2 columns"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\1\0", [], "--encoding"),
+        (b'a,label\n"1,234",x\n"2,500",y\n', [], "--decimal"),
+        (b"a,label\n1,x\n2,y\n", ["--target", "2"], "positions run from 0 to 1"),
+        (b"a,label\n1,x\n2,y\n", ["--labels", "-"], "either --target"),
+        (b"a,label\n1,x\n2,y\n", ["--encoding", "klingon"], "no encoding 'klingon'"),
         (b"PAR1 and no more", [], "cannot read"),
         (b"a,label\n1,x\n2,y\n", [], "--test-size 0"),
         (b"a,label\n1,x\n2,y\n", ["--test-size", "2"], "--test-size must be"),
@@ -95,6 +99,23 @@ def test_bad_input_gets_one_line_and_status_2(gpuevo_command, tmp_path, command,
     assert (status, out) == (2, "")
     assert len(err.splitlines()) == 1
     assert message in err
+
+
+@commands
+def test_a_headerless_file_with_its_labels_apart_gives_the_same_model(gpuevo_command, table, command):
+    X, y = mixed_table()
+    X.to_csv(rows := table.with_name("rows.txt"), sep=";", decimal=",", header=False, index=False, encoding="utf-16")
+    y.to_csv(labels := table.with_name("labels.txt"), header=False, index=False)
+    clean = json.loads(gpuevo_command(command, table, "--target", "last", *SMALL[command], "--json")[1])
+    status, out, err = gpuevo_command(command, rows, "--labels", labels, "--no-header", *SMALL[command], "--json")
+    assert (status, json.loads(out)["test"]) == (0, clean["test"])
+    assert err.startswith("400 rows; 8 columns: 5 numeric, 3 categorical; missing values in ")
+
+
+def test_messages_cannot_steer_the_terminal(gpuevo_command, tmp_path):
+    status, _, err = gpuevo_command("tree", tmp_path / "\x1b[2J.csv", "--target", "label")
+    assert status == 2
+    assert "\\x1b[2J.csv" in err
 
 
 def test_the_demo_runs_without_warnings():

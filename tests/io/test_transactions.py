@@ -1,3 +1,4 @@
+import io
 import lzma
 
 import numpy as np
@@ -84,3 +85,23 @@ def test_a_total_that_disagrees_is_warned_of(tmp_path):
 def test_prices_are_read_as_meant_and_names_trimmed(price, meant):
     frame = pd.DataFrame({"order": [1, 2], "item": ["tea", " tea "], "quantity": [1, 1], "price": [price] * 2})
     assert everything(gpuevo.read_transactions(frame, **LINES)) == {("tea",): (2 * meant, 2)}
+
+
+def test_order_lines_are_read_as_tables_are():
+    text = "Sales\n\nOrder ID;Item;Weight;Price\n1;1.10;1.234;1.234,50 €\n1;NA;1.500;0,50 €\n"
+    columns = {"order": "order_id", "item": 1, "price": "last"}
+    found = everything(gpuevo.read_transactions(io.BytesIO(text.encode("utf-16")), **columns))
+    assert found == {("1.10", "NA"): (1235, 1), ("1.10",): (1234.5, 1), ("NA",): (0.5, 1)}
+
+
+def test_only_the_columns_in_use_raise_doubts():
+    text = 'order,item,weight\n1,tea,"1,234"\n2,Tea,5\n'
+    with pytest.warns(UserWarning, match="both 'Tea' and 'tea'"):
+        gpuevo.read_transactions(io.StringIO(text), order="order", item="item")
+    with pytest.raises(ValueError, match="--decimal"):
+        gpuevo.read_transactions(io.StringIO(text), order="order", item="item", quantity="weight")
+
+
+def test_spmf_in_a_code_page():
+    transactions = gpuevo.read_transactions(io.BytesIO("@ITEM=1=чай\n1:2:2\n".encode("cp1251")), encoding="cp1251")
+    assert list(transactions.names) == ["чай"]
