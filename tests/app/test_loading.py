@@ -155,6 +155,13 @@ def test_past_a_limit_neither_loading_nor_saving_goes_on(path, module, limit, ki
         gpuevo.save(model, path)
 
 
+def test_classes_that_their_type_would_merge_are_refused(path):
+    days = [{"numpy.datetime64": text} for text in ("2025", "2025-01", "2026")]
+    path.write_text(json.dumps(json.loads(FILES["tree"]) | {"classes": days, "class_type": "datetime64[D]"}))
+    with pytest.raises(ValueError, match="keeps them apart"):
+        gpuevo.load(path)
+
+
 def test_a_tree_that_is_too_deep_is_refused(path):
     document = json.loads(FILES["tree"])
     for _ in range(12):

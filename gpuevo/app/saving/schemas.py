@@ -156,7 +156,7 @@ def _class_array(labels: list[Any], kind: Part) -> np.ndarray:
     try:
         with np.errstate(over="ignore"):
             classes = np.array(labels, dtype)
-        exact = [plain(label) for label in classes] == labels
+        exact = [plain(label) for label in classes] == labels and len(np.unique(classes)) == len(labels)
     except (OverflowError, TypeError):
         exact = False
-    return classes if exact else kind.must("be a type that holds every class exactly")
+    return classes if exact else kind.must("be a type that holds every class exactly, and keeps them apart")
