@@ -146,9 +146,9 @@ def _gives_away(column: pd.Series, labels: np.ndarray) -> bool:
     largest = by_size[np.append(np.diff(pairs[by_size] // classes) > 0, True)]  # each value's most frequent class
     errors = len(labels) - rows[largest].sum()
     # A value seen once fits any label, and so would a cut between every two values.
-    unproven = np.count_nonzero(rows[largest] == 1)
+    unproven = int(np.count_nonzero(rows[largest] == 1))
     if ordered:
-        unproven = min(unproven, max(np.count_nonzero(np.diff(pairs[largest] % classes)) - classes + 1, 0))
+        unproven = min(unproven, max(int(np.count_nonzero(np.diff(pairs[largest] % classes))) - classes + 1, 0))
     return bool(errors + unproven <= LEAK * baseline)
 
 

@@ -76,10 +76,13 @@ def _is_utf8(data: Bytes) -> bool:
 def _likeliest_code_page(data: Bytes) -> str:
     import charset_normalizer
 
-    # A table is mostly digits and separators, which say nothing, so only what is near the other bytes is judged.
-    sample, end = b"", 0
-    for stretch in itertools.islice(re.finditer(rb"(?:[\x80-\xff]{1,2000}[\0-\x7f]{0,20}){1,20}", data), 500):
-        sample, end = sample + data[max(stretch.start() - 20, end) : stretch.end()], stretch.end()
+    # A table is mostly digits and separators, which say nothing, so only the words near other bytes are judged.
+    stretches = itertools.islice(re.finditer(rb"(?:[\x80-\xff]{1,2000}[\0-\x7f]{0,20}){1,20}", data), 500)
+    near, end = b"", 0
+    for stretch in stretches:
+        near, end = near + data[max(stretch.start() - 20, end) : stretch.end()], stretch.end()
+    words = list(dict.fromkeys(re.findall(rb"[@-\xff]+", near)))
+    sample = b" ".join(words)
     matches = list(charset_normalizer.from_bytes(sample, cp_isolation=CODE_PAGES, preemptive_behaviour=False))
     for match in matches:
         tied = match.chaos <= matches[0].chaos + TIE and match.coherence >= matches[0].coherence - TIE

@@ -1,8 +1,9 @@
 """Reading delimited text. Arrow parses it; rows that Arrow would refuse or misread are first written again."""
 
+import array
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import MutableSequence
 from typing import Any
 
 import pyarrow as pa
@@ -16,19 +17,20 @@ from gpuevo.io.limits import Bytes
 from gpuevo.io.names import check_distinct, named_among
 from gpuevo.io.numbers import every, plain_decimal, some
 from gpuevo.io.options import Reading
-from gpuevo.io.records import long_cells, records, written
+from gpuevo.io.records import Record, long_cells, records, written
 
 HEAD = 2**20  # bytes, from which a longer file's columns of plain fractions are told
+ALWAYS_CHECKED = 2**18  # bytes; up to this size every quote is checked, where a longer file's are only counted
 
 
 def read_delimited(data: Bytes, reading: Reading, separator: str | None) -> dict[str, Any]:
     """Return the typed Arrow columns of a table in UTF-8."""
     with long_cells():
         layout = find_layout(data, reading, separator)
-        parsed = None if _needs_rewriting(data, layout) else _parse(data, layout, reading)
+        parsed = None if layout.ragged or _could_be_misread(data, layout) else _parse(data, layout, reading)
         if parsed is None or _has_padded_quotes(data, parsed[0]):
-            regular = written(_regular_rows(data, layout, reading))
-            parsed = _parse(regular, layout._replace(separator=",", start=0, stop=len(regular)), reading)
+            regular = _mended(data, layout, reading)
+            parsed = _parse(regular, layout._replace(start=0, stop=len(regular)), reading)
     if parsed is None:
         raise ValueError(
             f"a row is longer than the limit of {limits.LONGEST_LINE / 2**20:g} MiB; is a quote left open?"
@@ -38,18 +40,18 @@ def read_delimited(data: Bytes, reading: Reading, separator: str | None) -> dict
     return typed_columns(columns, reading, layout.separator, decimal)
 
 
-def _needs_rewriting(data: Bytes, layout: Layout) -> bool:
+def _could_be_misread(data: Bytes, layout: Layout) -> bool:
     """Whether Arrow could misread the rows without failing."""
     start, stop = layout.start, layout.stop
     if layout.separator == " ":
         gaps = (b"  ", b"\t", b" \n", b"\n ", b" \r", b"\r ")
-        if data[start : start + 1] == b" " or any(data.find(gap, start, stop) >= 0 for gap in gaps):
+        if b" " in (data[start : start + 1], data[stop - 1 : stop]) or any(
+            data.find(gap, start, stop) >= 0 for gap in gaps
+        ):
             return True
     if data.find(b'"', start, stop) < 0:
         return False
-    if stop - start <= HEAD:
-        return True
-    return (limits.count(data, b'"', stop) - limits.count(data, b'"', start)) % 2 == 1
+    return stop - start <= ALWAYS_CHECKED or limits.count(data, b'"', stop, start) % 2 == 1
 
 
 def _has_padded_quotes(data: Bytes, table: pa.Table) -> bool:
@@ -58,36 +60,68 @@ def _has_padded_quotes(data: Bytes, table: pa.Table) -> bool:
     return any(some(pc.match_substring_regex(text.filter(pc.starts_with(text, " ")), '^ +"')) for text in texts)
 
 
-def _regular_rows(data: Bytes, layout: Layout, reading: Reading) -> Iterator[list[str]]:
-    """Yield each row with one cell for each column."""
-    width, short, first_short = len(layout.names), 0, 0
-    needed = max((place + 1 for place, name in enumerate(layout.names) if name), default=width)
-    for number, (cells, line, _, stop) in enumerate(
-        records(data, layout.separator, layout.start, layout.stop, layout.line)
-    ):
-        if len(cells) != width:
-            if not any(cells) or cells[0].startswith("#"):
-                continue
-            if any(cells[width:]):
-                raise _too_many(line, len(cells), width)
-            if len(cells) < needed:
-                if layout.separator == " ":  # nothing shows which of its cells are missing
-                    raise ValueError(f"line {line} has {len(cells)} cells, not {width}; write ? for each missing one")
-                short, first_short = short + 1, first_short or line
-            limits.check_size(8 * number * width, stop)
-        yield cells[:width] + [""] * (width - len(cells))
-    if short:
+def _mended(data: Bytes, layout: Layout, reading: Reading) -> bytearray:
+    """Return the rows with one cell for each column. Only the stretches that need it go through Python."""
+    regular, short_lines = bytearray(), array.array("q")
+    start, line = layout.start, layout.line
+    while start < layout.stop:
+        stop = data.find(b"\n", start + HEAD, layout.stop) + 1 or layout.stop
+        stretch = bytes(data[start:stop])
+        if _is_regular(stretch, layout._replace(start=0, stop=len(stretch))):
+            regular += stretch
+        else:
+            rows = []
+            for row in records(data, layout.separator, start, layout.stop, line):
+                rows += _fitted(row, layout, short_lines)
+                if row.stop >= stop or len(rows) * len(layout.names) > HEAD:
+                    break
+            stop = row.stop
+            regular += written(rows, layout.separator)
+            # Each byte of padding becomes a missing value of eight.
+            if short_lines and limits.grows_too_much(8 * len(regular), stop):
+                raise ValueError(
+                    f"line {short_lines[0]} and many more have far fewer than {len(layout.names):,} cells; "
+                    "give each row a cell for each column"
+                )
+        line += limits.count(data, b"\n", stop, start) or limits.count(data, b"\r", stop, start)
+        start = stop
+    if short_lines:
         reading.doubts.append(
-            f"line {first_short} has fewer than {width} cells, so its last values are taken as missing "
-            f"({short:,} such lines in all)"
+            f"line {short_lines[0]} has fewer than {len(layout.names)} cells, so its last values are taken as missing "
+            f"({len(short_lines):,} such lines in all)"
         )
+    return regular
 
 
-def _too_many(line: int, cells: int, width: int) -> ValueError:
-    return ValueError(
-        f"line {line} has {cells} cells, but the table has {width} columns; quote any cell that holds the separator, "
-        "or give the right one with --separator (separator=)"
-    )
+def _is_regular(stretch: bytes, layout: Layout) -> bool:
+    if len(stretch) <= ALWAYS_CHECKED or _could_be_misread(stretch, layout):
+        return False
+    # Arrow sets much memory aside for a wide table, which is wasted if the first row is short already.
+    if stretch.count(layout.separator.encode(), 0, stretch.find(b"\n")) < len(layout.names) - 1:
+        return False
+    try:
+        return not _has_padded_quotes(stretch, _arrow_table(stretch, layout, set(), None))
+    except pa.ArrowInvalid:
+        return False
+
+
+def _fitted(row: Record, layout: Layout, short_lines: MutableSequence[int]) -> list[list[str]]:
+    """Return a row with one cell for each column, or none for a blank line or a comment."""
+    cells, width = row.cells, len(layout.names)
+    if len(cells) == width:
+        return [cells]
+    if not any(cells) or cells[0].startswith("#"):
+        return []
+    if any(cells[width:]):
+        raise ValueError(
+            f"line {row.line} has {len(cells)} cells, but the table has {width} columns; quote any cell that holds "
+            "the separator, or give the right one with --separator (separator=)"
+        )
+    if len(cells) < width and (not layout.named or any(layout.names[len(cells) :])):
+        if layout.separator == " ":  # nothing shows which of its cells are missing
+            raise ValueError(f"line {row.line} has {len(cells)} cells, not {width}; write ? for each missing one")
+        short_lines.append(row.line)
+    return [cells[:width] + [""] * (width - len(cells))]
 
 
 def _parse(data: Bytes, layout: Layout, reading: Reading) -> tuple[pa.Table, str | None] | None:
@@ -112,7 +146,7 @@ def _plain_fractions(data: Bytes, layout: Layout, reading: Reading) -> tuple[set
         return set(), None
     try:
         stop = data.rfind(b"\n", layout.start, layout.start + HEAD)
-        head = _arrow_table(data, layout._replace(stop=max(stop, layout.start)), set(), None, skip_ragged=True)
+        head = _arrow_table(data, layout._replace(stop=max(stop, layout.start)), set(), None)
     except pa.ArrowInvalid:
         return set(), None
     names = _names(layout)
@@ -126,9 +160,7 @@ def _plain_fractions(data: Bytes, layout: Layout, reading: Reading) -> tuple[set
     return {place for place, mark in marks.items() if decimal and mark == decimal}, decimal
 
 
-def _arrow_table(
-    data: Bytes, layout: Layout, floats: set[int], decimal: str | None, skip_ragged: bool = False
-) -> pa.Table:
+def _arrow_table(data: Bytes, layout: Layout, floats: set[int], decimal: str | None) -> pa.Table:
     types = {str(place): pa.float64() if place in floats else pa.string() for place in range(len(layout.names))}
     if layout.start >= layout.stop:
         return pa.schema(types.items()).empty_table()
@@ -139,7 +171,6 @@ def _arrow_table(
         csv.ParseOptions(
             delimiter=layout.separator,
             newlines_in_values=data.find(b'"', layout.start, layout.stop) >= 0,
-            invalid_row_handler=(lambda row: "skip") if skip_ragged else None,
         ),
         csv.ConvertOptions(
             column_types=types, null_values=MISSING_NUMBERS, decimal_point=decimal or ".", check_utf8=False

@@ -31,6 +31,7 @@ class Layout(NamedTuple):
     start: int
     stop: int
     line: int
+    ragged: bool  # whether a row with too many or too few cells was seen
 
 
 def find_layout(data: Bytes, reading: Reading, separator: str | None) -> Layout:
@@ -65,7 +66,8 @@ def find_layout(data: Bytes, reading: Reading, separator: str | None) -> Layout:
     stop = _footer_start(data, separator, start, body, values, reading)
     if separator == " " and reading.options.separator is None:
         reading.notes.append("spaces part the cells")
-    return Layout(separator, names, taken > 0, start, stop, limits.line_at(data, start))
+    ragged = any(len(row.cells) != len(names) for row in body if row.start < stop)
+    return Layout(separator, names, taken > 0, start, stop, limits.line_at(data, start), ragged)
 
 
 def _shown(row: Record) -> str:
@@ -114,7 +116,7 @@ def _find_separator(data: Bytes, start: int) -> str:
         with_commas = [cell for cell in cells[:400] if "," in cell]
         numbers = values_among([with_commas])
         spaced = even >= fitting[best] and all(cell in numbers and cell[-1] != "," for cell in with_commas)
-        spaced &= len(rows[0].cells) == width or len(samples[best]) > 1
+        spaced &= len(samples[best]) > 1 or all(len(row.cells) == width for row in rows)
         spaced &= bool(with_commas) or even > fitting[best]
     return " " if spaced else best
 

@@ -15,11 +15,15 @@ MOST_SLOW_CELLS = 50_000_000  # of a workbook or an ARFF file, where each cell i
 MOST_FILES = 100_000  # in a panel's folder
 
 
+def grows_too_much(size: int, packed: int) -> bool:
+    return size > max(FREELY_UNPACKED, MOST_EXPANSION * packed)
+
+
 def check_size(size: int, packed: int | None = None) -> None:
     """Refuse `size` bytes if they are too many, or too many to have come out of `packed` bytes."""
     if size > LARGEST_FILE:
         raise ValueError(f"it holds more than the limit of {LARGEST_FILE / 2**30:g} GiB; give a sample of its rows")
-    if packed is not None and size > max(FREELY_UNPACKED, MOST_EXPANSION * packed):
+    if packed is not None and grows_too_much(size, packed):
         raise ValueError(
             f"it unpacks to more than {FREELY_UNPACKED / 2**20:g} MiB and {MOST_EXPANSION} times its size, which is "
             "the limit; if you trust it, give its content as plain CSV"
@@ -48,9 +52,9 @@ def check_lines(data: Bytes) -> None:
         start = end + 1
 
 
-def count(data: Bytes, byte: bytes, stop: int | None = None) -> int:
-    """Return how often `byte` occurs before `stop`."""
-    values = np.frombuffer(data, np.uint8)[:stop]
+def count(data: Bytes, byte: bytes, stop: int, start: int = 0) -> int:
+    """Return how often `byte` occurs between two offsets."""
+    values = np.frombuffer(data, np.uint8)[start:stop]
     return sum(int(np.count_nonzero(values[at : at + 2**18] == ord(byte))) for at in range(0, len(values), 2**18))
 
 

@@ -139,7 +139,9 @@ class _Builder:
             self.notes.append(f"{name!r} names the series")
         if clashing := [each for each in ("series", "date") if each in columns]:
             self.doubts.append(f"left out {listed(clashing)}, since another column takes that name")
-        values = self._values({name: column for name, column in columns.items() if name not in clashing})
+        if numbering := [each for each in ("", "Unnamed: 0") if each in columns]:
+            self.notes.append("left out the column without a name, as row numbers")
+        values = self._values({name: column for name, column in columns.items() if name not in clashing + numbering})
 
         order, times = self._order(series, dates, name)
         names = pa.array(series.names, pa.large_string()).take(series.places[order])
@@ -151,7 +153,7 @@ class _Builder:
     def _values(self, columns: Columns) -> Columns:
         values = {name: numbers for name, column in columns.items() if (numbers := _as_values(column)) is not None}
         for name in price_columns(columns).values():
-            if name not in values and is_text(columns[name]):
+            if name not in values and _is_mostly_numbers(columns[name]):
                 values[name] = _amounts(columns[name], name, self.options.decimal)
         if left_out := [name for name in columns if name not in values]:
             self.doubts.append(f"left out {listed(left_out)}: only numbers and Booleans can be in a pattern")
@@ -250,6 +252,13 @@ def _as_values(column: pd.Series) -> pd.Series | None:
     if isinstance(column.dtype, np.dtype):
         return column.astype(np.float64)
     return pd.Series(column.to_numpy(np.float64, na_value=np.nan))
+
+
+def _is_mostly_numbers(column: pd.Series) -> bool:
+    if not is_text(column):
+        return False
+    numeric = looks_like_numbers(without(arrow_text(column), MISSING_NUMBERS).drop_null())
+    return 2 * np.count_nonzero(numeric) > len(numeric)
 
 
 def _amounts(column: pd.Series, name: str, decimal: str | None) -> pd.Series:

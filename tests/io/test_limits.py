@@ -9,6 +9,7 @@ import gpuevo
 from gpuevo.io import limits, sources
 
 ROWS = b"a,b\n" + b"1,2\n" * 5000
+WIDE = b",".join(b"c%d" % place for place in range(200)) + b"\n"
 
 
 def zipped(content):
@@ -30,6 +31,7 @@ def workbook():
         ("FREELY_UNPACKED", 1000, gzip.compress(ROWS), "unpacks to more than"),
         ("FREELY_UNPACKED", 1000, zipped(ROWS * 10), "unpacks to more than"),
         ("FREELY_UNPACKED", 1000, pd.DataFrame({"a": [True] * 10**6}).to_parquet(), "unpacks to more than"),
+        ("FREELY_UNPACKED", 1000, WIDE + b"1,2\n" * 400, "line 2 and many more have far fewer"),
         ("LONGEST_LINE", 1000, ROWS + b"3," + b"x" * 999 + b"\n", "line 5002 is longer than"),
         ("MOST_COLUMNS", 1, ROWS, "2 columns, and the limit is 1"),
         ("MOST_COLUMNS", 1, pd.DataFrame({"a": [1], "b": [2]}).to_parquet(), "2 columns, and the limit is 1"),
@@ -38,6 +40,7 @@ def workbook():
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.filterwarnings("ignore:line 2 has fewer")
 def test_a_file_is_read_within_a_limit_and_refused_past_it(monkeypatch, tmp_path, limit, value, content, message):
     (tmp_path / "file").write_bytes(content)
     assert len(gpuevo.read_table(tmp_path / "file"))

@@ -95,6 +95,11 @@ def test_steps_stay_whole_and_values_become_floats_or_booleans():
     pd.testing.assert_frame_equal(panel, pd.DataFrame({"series": ["10", "10", "2", "2"], **expected}))
 
 
+def test_row_numbers_and_words_under_a_prices_name_are_no_values():
+    with pytest.warns(UserWarning, match="left out 'Open'"):
+        assert list(read(",date,Open,sales\n0,2021-03-12,yes,5\n1,2021-03-13,no,0\n")) == ["series", "date", "sales"]
+
+
 def test_one_series_may_be_a_pandas_series_or_have_its_time_apart():
     assert gpuevo.read_panel(pd.Series([1, 2], DAYS, name="x")).date.tolist() == DAYS.tolist()
     assert read("Date,Time,x\n2021-03-12,9:30 PM,1\n").date[0] == datetime.datetime(2021, 3, 12, 21, 30)

@@ -301,9 +301,17 @@ def test_a_long_file_is_read_as_a_short_one_is(monkeypatch, tmp_path, late):
     with warnings.catch_warnings(action="ignore"):
         short = gpuevo.read_table(path)
         monkeypatch.setattr(delimited, "HEAD", 1000)
+        monkeypatch.setattr(delimited, "ALWAYS_CHECKED", 100)
         monkeypatch.setattr(sources, "MAPPED_FROM", 1000)
         pd.testing.assert_frame_equal(gpuevo.read_table(path), short)
     assert ("007" in short.b.tolist()) == ("007" in late)
+
+
+def test_a_fault_deep_in_a_long_file_has_its_line_number(monkeypatch):
+    monkeypatch.setattr(delimited, "HEAD", 100)
+    monkeypatch.setattr(delimited, "ALWAYS_CHECKED", 10)
+    with pytest.raises(ValueError, match="line 1202 has 3 cells"):
+        read("a,b\n" + '1,x\n2,"y\nz"\n' * 400 + "3,x,x\n4,x\n")
 
 
 def test_read_columns_keeps_text_as_written_and_every_row():
