@@ -182,8 +182,7 @@ def _without_repeated_header(table: pa.Table, layout: Layout) -> pa.Table:
     """Drop the rows that repeat the header, as in files that were joined end to end."""
     if not layout.named or len(layout.names) < 2 or any(kind != pa.string() for kind in table.schema.types):
         return table
-    rows = pc.indices_nonzero(pc.equal(table.column(0), layout.names[0]))
-    if not len(rows):
+    if not some(pc.equal(table.column(0), layout.names[0])):
         return table
     cells = (pc.utf8_trim_whitespace(column) for column in table.columns)
     return table.filter(functools.reduce(pc.or_, map(pc.not_equal, cells, layout.names)))

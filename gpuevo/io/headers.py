@@ -37,7 +37,8 @@ def values_among(rows: Sequence[Row]) -> set[str]:
 
 def _columns(row: Row, below: Sequence[Row]) -> list[tuple[str, list[str]]]:
     """Return each cell of `row` with the cells under it that are not missing."""
-    rows = [each[:STUDIED_COLUMNS] for each in (row, *(each for each in below if each != row))]
+    others = [each for each in below if each != row or len(row) == 1]  # joined files repeat their header
+    rows = [each[:STUDIED_COLUMNS] for each in (row, *others)]
     columns = itertools.zip_longest(*rows, fillvalue="")
     return [(top, [cell for cell in cells if cell not in MISSING]) for top, *cells in columns]
 

@@ -206,6 +206,7 @@ def test_a_date_in_doubt_is_left_as_written():
     [
         ("5,1,x\n3,2,y\n", ["x0", "x1", "x2"], True),
         ("p,x,s\ne,x,s\np,b,y\n", ["x0", "x1", "x2"], True),
+        ("yes\nno\nno\nno\nyes\n", ["x0"], True),
         ("5,,,\n1,2,3,4\n5,6,7,8\n", ["x0", "x1", "x2", "x3"], True),
         ("colour,size\nred,big\nred,small\nblue,big\nred,big\n", ["colour", "size"], True),
         ("home town\nRome\nSan Jose\nRome\nRome\n", ["home town"], True),
