@@ -258,7 +258,7 @@ def _is_mostly_numbers(column: pd.Series) -> bool:
     if not is_text(column):
         return False
     numeric = looks_like_numbers(without(arrow_text(column), MISSING_NUMBERS).drop_null())
-    return 2 * np.count_nonzero(numeric) > len(numeric)
+    return 2 * int(np.count_nonzero(numeric)) > len(numeric)
 
 
 def _amounts(column: pd.Series, name: str, decimal: str | None) -> pd.Series:
