@@ -1,0 +1,101 @@
+"""Table 4 and Figure 7: the time to find 90% of the itemsets, and the time of each step of a generation."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from gpuevo import itemsets
+from gpuevo.itemsets import operators
+from gpuevo.itemsets.baskets import measure
+from reproductions.itemsets.setting import ALGORITHMS, Case, cases, prepared, search_exactly
+from reproductions.measuring import compiled, in_threads, milliseconds
+from reproductions.records import timed
+
+MOST_GENERATIONS = 20_000
+STRETCH = 20  # generations that are timed together
+
+
+@jax.jit
+def until(key: jax.Array, algorithm: itemsets.PHUIGA, data: Any, wanted: int, most: int) -> tuple[Any, jax.Array]:
+    """Return the state and the generation at which `evolve` has found `wanted` itemsets, or else reached `most`."""
+
+    def generation(carry: Any) -> Any:
+        state, done = carry
+        return algorithm.step(jax.random.fold_in(key, done + 1), state, data)[0], done + 1
+
+    start = algorithm.init(jax.random.fold_in(key, 0), data), 0
+    return lax.while_loop(lambda carry: (carry[0].found < wanted) & (carry[1] < most), generation, start)
+
+
+def _time_to(algorithm: itemsets.PHUIGA, case: Case, share: float, seeds: int) -> dict[str, list[Any]]:
+    """Time one seed after another, since the paper gives the time of one run. A seed that falls short has `None`."""
+    data, total = prepared(case)
+    wanted, figures = math.ceil(share * total), {"generations": [], "seconds": []}
+    for seed in range(seeds):
+        (state, done), seconds = timed(until, jax.random.key(seed), algorithm, data, wanted, MOST_GENERATIONS)
+        figures["generations"].append(int(done) if state.found >= wanted else None)
+        figures["seconds"].append(seconds if state.found >= wanted else None)
+    return figures
+
+
+def time_to_90(full: bool) -> dict[str, Any]:
+    """Table 4, beside our own evolution and exact search. Only the time of exact search includes preparing."""
+    chosen, seeds = cases(full), 5 if full else 3
+    pairs = [(name, case) for name in ALGORITHMS for case in chosen]
+    in_threads(lambda pair: until(jax.random.key(0), ALGORITHMS[pair[0]], prepared(pair[1])[0], 0, 0), pairs)
+    figures = [
+        {
+            **case._asdict(),
+            "paper": _time_to(ALGORITHMS["paper"], case, 0.9, seeds),
+            "ours": _time_to(ALGORITHMS["ours"], case, 0.9, seeds),
+            "ours_to_all": _time_to(ALGORITHMS["ours"], case, 1, seeds),
+            "exact_seconds": [timed(search_exactly, case)[1] for _ in range(3)],
+        }
+        for case in chosen
+    ]
+    return {"cases": figures}
+
+
+def _stretch(key: jax.Array, state: Any, data: Any) -> Any:
+    def generation(state: Any, key: jax.Array) -> Any:
+        return ALGORITHMS["paper"].step(key, state, data)
+
+    return lax.scan(generation, state, jax.random.split(key, STRETCH))[0]
+
+
+def _fpevc(key: jax.Array, state: Any, data: Any) -> jax.Array:
+    keys = jax.random.split(key, len(state.population))
+    return jax.vmap(operators.fpevc, (0, 0, None))(keys, state.population, data)
+
+
+def _fitness(key: jax.Array, state: Any, data: Any) -> Any:
+    return measure(data, state.population)
+
+
+STEPS = {"generation": (_stretch, STRETCH), "fpevc": (_fpevc, 1), "fitness": (_fitness, 1)}
+
+
+def _on(platform: str, arrays: Any) -> Any:
+    """Move arrays to a platform. On a CPU, `prepare` would have chosen float32 over bfloat16."""
+    if platform == "cpu":
+        arrays = jax.tree.map(lambda leaf: leaf.astype(np.float32) if leaf.dtype == jnp.bfloat16 else leaf, arrays)
+    return jax.device_put(arrays, jax.devices(platform)[0])
+
+
+def steps(full: bool) -> dict[str, Any]:
+    """Figure 7: milliseconds for the population of generation 50, with the same code on the GPU and on the CPU."""
+    key, platforms = jax.random.key(0), sorted({"cpu", jax.default_backend()})
+    inputs = {}
+    for case in cases(full, slice(1, 2)):
+        data, total = prepared(case)
+        state, _ = until(key, ALGORITHMS["paper"], data, total, 50)
+        inputs |= {(case, platform): _on(platform, (key, state, data)) for platform in platforms}
+    names = [(place, step) for step in STEPS for place in inputs]
+    figures: dict[Case, Any] = {case: {platform: {} for platform in platforms} for case, _ in inputs}
+    for (place, step), program in in_threads(lambda name: compiled(STEPS[name[1]][0], *inputs[name[0]]), names).items():
+        figures[place[0]][place[1]][step] = round(milliseconds(program, *inputs[place]) / STEPS[step][1], 4)
+    return {"cases": [case._asdict() | times for case, times in figures.items()]}
