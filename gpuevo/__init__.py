@@ -4,13 +4,14 @@ Everything is imported when it is first used, so that `import gpuevo` is quick a
 pandas, scikit-learn or matplotlib.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from gpuevo.engine.lazy import lazily
 
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from gpuevo import itemsets, patterns, rules, trees
+    from gpuevo import datasets, itemsets, patterns, rules, trees
     from gpuevo.app.mining_itemsets import mine_itemsets
     from gpuevo.app.mining_patterns import mine_patterns, score_pattern
     from gpuevo.app.rule_classifier import RuleClassifier
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from gpuevo.app.tree_classifier import TreeClassifier
     from gpuevo.bitmaps.tally import Tally
     from gpuevo.engine.evolve import evolve, subset
+    from gpuevo.engine.islands import Islands
     from gpuevo.engine.result import Metrics, Result
     from gpuevo.engine.run import run
     from gpuevo.engine.selection import linear_ranking, roulette, tournament
@@ -26,11 +28,13 @@ if TYPE_CHECKING:
     from gpuevo.io.transactions import read_transactions
 
 __all__ = [
+    "Islands",
     "Metrics",
     "Result",
     "RuleClassifier",
     "Tally",
     "TreeClassifier",
+    "datasets",
     "evolve",
     "itemsets",
     "linear_ranking",
@@ -51,8 +55,8 @@ __all__ = [
     "trees",
 ]
 
-_FAMILIES = ("itemsets", "patterns", "rules", "trees")
 _HOMES = {
+    **dict.fromkeys(("datasets", "itemsets", "patterns", "rules", "trees"), ()),
     "app.mining_itemsets": ("mine_itemsets",),
     "app.mining_patterns": ("mine_patterns", "score_pattern"),
     "app.rule_classifier": ("RuleClassifier",),
@@ -60,6 +64,7 @@ _HOMES = {
     "app.tree_classifier": ("TreeClassifier",),
     "bitmaps.tally": ("Tally",),
     "engine.evolve": ("evolve", "subset"),
+    "engine.islands": ("Islands",),
     "engine.result": ("Metrics", "Result"),
     "engine.run": ("run",),
     "engine.selection": ("linear_ranking", "roulette", "tournament"),
@@ -67,15 +72,7 @@ _HOMES = {
     "io.table": ("read_table",),
     "io.transactions": ("read_transactions",),
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name in _FAMILIES:
-        return importlib.import_module(f"gpuevo.{name}")
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"gpuevo.{home}"), name)
-    raise AttributeError(f"module 'gpuevo' has no attribute {name!r}")
+__getattr__ = lazily(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -6,9 +6,13 @@ import hypothesis
 import jax
 import pytest
 
+from gpuevo.app import cli
+
 # Compiling is most of the suite's time, so its results are shared between processes and runs.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "jax"))
 os.environ.setdefault("MPLBACKEND", "agg")
+os.environ["JAX_NUM_CPU_DEVICES"] = "8"
+jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
@@ -21,6 +25,21 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def gpuevo_command(monkeypatch, capsys):
+    """A function that runs the command in this process, and returns its status, output and errors."""
+
+    def call(*arguments):
+        monkeypatch.setattr("sys.argv", ["gpuevo", *map(str, arguments)])
+        monkeypatch.setattr("warnings.showwarning", None)  # the command replaces it
+        monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # so that it is put back afterwards
+        with pytest.raises(SystemExit) as ending:
+            cli.main()
+        return ending.value.code or 0, *capsys.readouterr()
+
+    return call
 
 
 @pytest.fixture

@@ -1,9 +1,11 @@
 """Tables and checks that several test files use. Small tables all share one compiled shape."""
 
+import functools
 import itertools
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import jax
@@ -11,6 +13,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gpuevo import itemsets, patterns, rules, trees
+from gpuevo.io import generated
 from reproductions import public_data
 
 ROOT = Path(__file__).parents[1]
@@ -50,6 +54,38 @@ def random_baskets(seed, rows=30, items=7, density=0.5, values=range(1, 20)):
     return [{int(item): values[rng.integers(len(values))] for item in np.flatnonzero(row)} for row in held]
 
 
+def small_panel(seed=0, planted="close / close[-2] < 0.985 and volume / mean(volume, 5) > 1.2"):
+    """Small panels with these columns all share one compiled shape."""
+    return generated.panel(12, 600, planted=planted, effect=0.05, horizon=4, seed=seed)
+
+
+def prepare_panel(**options):
+    return patterns.prepare(small_panel().query("date < '2001-08-13'"), horizon=4, **options)
+
+
+def prepare_table(family, **options):
+    X, y = mixed_table()
+    y.iloc[:2] = "rare"  # fewer rows than a mesh has devices
+    return family.prepare(X, y, **options)
+
+
+def prepare_baskets(**options):
+    return itemsets.prepare(random_baskets(0, rows=100, items=16, density=0.7), min_utility=1000, **options)
+
+
+# name: (how to prepare data, the algorithm, one of its rates)
+CASES = {
+    "GDT": (functools.partial(prepare_table, trees), trees.GDT(population=16, max_depth=3), "alpha"),
+    "GDT.paper": (functools.partial(prepare_table, trees), trees.GDT.paper(population=16, max_depth=3), "alpha"),
+    "Covering": (functools.partial(prepare_table, rules), rules.Covering(), "alpha"),
+    "PGA.paper": (functools.partial(prepare_table, rules), rules.PGA.paper(), "mutation_rate"),
+    "PHUIGA": (prepare_baskets, itemsets.PHUIGA(population=16, capacity=4096), "mutation_rate"),
+    "PHUIGA.paper": (prepare_baskets, itemsets.PHUIGA.paper(population=16, capacity=4096), "mutation_rate"),
+    "PatternGP": (prepare_panel, patterns.PatternGP(population=16), "alpha"),
+    "PatternGP.paper": (prepare_panel, patterns.PatternGP.paper(population=16), "mutation_rate"),
+}
+
+
 def every_itemset(baskets):
     """The utility and support of each itemset that occurs, by brute force."""
     worth = {}
@@ -74,17 +110,32 @@ def public(load, *name):
         pytest.skip(str(error))
 
 
-def assert_same(first, second):
+def assert_same(first, second, rtol=1e-5, atol=1e-6):
     """Integers must be equal bit for bit, and floats to a tolerance."""
     assert jax.tree.structure(first) == jax.tree.structure(second)
     for one, other in zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True):
         if np.asarray(one).dtype.kind == "f":
-            np.testing.assert_allclose(one, other, rtol=1e-5, atol=1e-6)
+            np.testing.assert_allclose(one, other, rtol=rtol, atol=atol)
         else:
             np.testing.assert_array_equal(one, other)
 
 
+def start_python(*arguments, **environment):
+    """Start Python in a new process."""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")]), **environment}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([sys.executable, *map(str, arguments)], text=True, env=environment, **pipes)
+
+
 def python(*arguments, **environment):
     """Run Python in a new process."""
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")]), **environment}
-    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, env=environment)
+    with start_python(*arguments, **environment) as process:
+        out, err = process.communicate()
+    return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+
+def wait_for(condition, processes):
+    while not condition():
+        for process in processes:
+            assert process.poll() is None, process.communicate()
+        time.sleep(0.005)

@@ -1,4 +1,4 @@
-"""What every algorithm promises. A new algorithm joins by a line in `CASES`."""
+"""What every algorithm promises. A new algorithm joins by a line in `samples.CASES`."""
 
 import dataclasses
 import functools
@@ -7,25 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from samples import KEY, STEPS, assert_same, mixed_table, random_baskets
+from samples import CASES, KEY, STEPS, assert_same
 
 import gpuevo
-from gpuevo import itemsets, rules, trees
-
-
-def prepare_baskets():
-    return itemsets.prepare(random_baskets(0, rows=100, items=16, density=0.7), min_utility=1000)
-
-
-# name: (how to prepare data, the algorithm, one of its rates)
-CASES = {
-    "GDT": (lambda: trees.prepare(*mixed_table()), trees.GDT(population=16, max_depth=3), "alpha"),
-    "GDT.paper": (lambda: trees.prepare(*mixed_table()), trees.GDT.paper(population=16, max_depth=3), "alpha"),
-    "Covering": (lambda: rules.prepare(*mixed_table()), rules.Covering(), "alpha"),
-    "PGA.paper": (lambda: rules.prepare(*mixed_table()), rules.PGA.paper(), "mutation_rate"),
-    "PHUIGA": (prepare_baskets, itemsets.PHUIGA(population=16, capacity=4096), "mutation_rate"),
-    "PHUIGA.paper": (prepare_baskets, itemsets.PHUIGA.paper(population=16, capacity=4096), "mutation_rate"),
-}
 
 
 @functools.cache

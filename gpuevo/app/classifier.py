@@ -1,6 +1,7 @@
 """What the estimators share: scikit-learn's contract, the limits of a search, and the choice of `alpha`."""
 
 import dataclasses
+import functools
 import numbers
 import warnings
 from typing import Any, Self
@@ -11,14 +12,23 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from gpuevo.app.search import searching
-from gpuevo.app.tuning import TIME_SHARE, choose_alpha
+from gpuevo.app.search import open_checkpoint, searching
+from gpuevo.app.stored_schemas import keep_schema, stored_schema
+from gpuevo.app.tuning import FIRST_FOLD, TIME_SHARE, choose_alpha
+from gpuevo.bitmaps.devices import mesh_of
+from gpuevo.bitmaps.table import Table
+from gpuevo.engine.checkpoints import Checkpoint
+from gpuevo.engine.identity import described
 from gpuevo.engine.settings import check_whole
+from gpuevo.tables.encoding import class_weights
 from gpuevo.tables.frames import Frame, as_frame, as_labels
+from gpuevo.tables.schema import Schema
 
 GENERATIONS = 1000
 PATIENCE = (30, 500)  # the default is half the rows, within these bounds: a tiny table is soon searched
 RUNG_SHARE = 6  # a fold's generations on one rung are the patience divided by this
+# A run that resumes may change these parameters.
+FREE_TO_CHANGE = ("checkpoint", "devices", "generations", "memory_budget", "progress", "time_limit")
 
 
 class EvolvedClassifier(ClassifierMixin, BaseEstimator):
@@ -51,20 +61,24 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
         algorithm = self._algorithm(
             frame.rows, population=self.population, fitness=self.fitness, cooling=cooling, **given
         )
-        data, schema = self._prepare(
-            frame, y, categorical=self.categorical, class_weight=self.class_weight, memory_budget=self.memory_budget
+        asked = {name: value for name, value in self.get_params().items() if name not in FREE_TO_CHANGE}
+        asked["patience"] = patience
+        saved = open_checkpoint(
+            self.checkpoint, type(self).__name__, **asked, **{"cooling (from generations)": cooling}
         )
+        seed = seed if saved is None else saved.notes.setdefault("seed", seed)  # one that was drawn at random holds too
+        data, schema = self._prepared(frame, y, saved)
 
-        with searching(self.time_limit, self.progress) as search:
+        with searching(self.time_limit, self.progress, saved) as search:
             start, alpha = None, self.alpha
             if alpha is None and self.fitness is None:
-                labels = as_labels(y, frame.rows)[1]
-                rung = choose_alpha(search, seed, algorithm, data, labels, max(cooling // RUNG_SHARE, 1))
-                algorithm, alpha = dataclasses.replace(algorithm, alpha=rung.alpha), rung.alpha
+                labels, each = as_labels(y, frame.rows)[1], max(cooling // RUNG_SHARE, 1)
+                alpha = search.settled("alpha", lambda: choose_alpha(search, seed, algorithm, data, labels, each))
+                algorithm = dataclasses.replace(algorithm, alpha=alpha)
                 # With no time for a run of its own, the answer grows out of a fold's.
-                start = rung.result if search.spent(TIME_SHARE) else None
+                start = search.remembered(FIRST_FOLD, algorithm, data) if search.spent(TIME_SHARE) else None
             with search.stage("evolving", generations):
-                result = search.run(jax.random.key(seed), algorithm, data, generations, patience, start)
+                result = search.run("final", jax.random.key(seed), algorithm, data, generations, patience, start)
 
         model = self._finished(algorithm.decode(result.state, schema), frame, y)
         self._adopt(model, bool(frame.labels and all(isinstance(label, str) for label in frame.labels)))
@@ -72,6 +86,26 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
         self.history_ = np.asarray(result.history.best_fitness)
         self.stopped_by_ = search.reason
         return self
+
+    def _prepared(self, frame: Frame, y: Any, saved: Checkpoint | None) -> tuple[Table, Schema]:
+        """Prepare the table; with the checkpoint's thresholds, if there is one."""
+        prepare = functools.partial(
+            self._prepare, frame, y, memory_budget=self.memory_budget, mesh=mesh_of(self.devices)
+        )
+        if saved is None or not saved.found:
+            data, schema = prepare(categorical=self.categorical, class_weight=self.class_weight)
+        else:
+            classes, labels = as_labels(y, frame.rows)
+            saved.require_data(described([frame.rows, frame.names, classes.tolist()]), "shape")
+            schema = stored_schema(
+                saved, classes, class_weights(self.class_weight, classes, np.bincount(labels)), bool(frame.labels)
+            )
+            data, schema = prepare(schema=schema)
+        if saved is not None:
+            saved.require_data(described([frame.rows, frame.names, schema.classes.tolist()]), "shape")
+            saved.require_data(data.fingerprint())
+            keep_schema(saved, schema)
+        return data, schema
 
     def _adopt(self, model: Any, has_feature_names: bool) -> None:
         """Take a fitted or loaded `model`, and set the attributes that follow from it."""

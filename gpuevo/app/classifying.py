@@ -1,6 +1,7 @@
 """What the classifying commands do with a table: hold rows out, fit, and report."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -8,8 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
+import gpuevo
 from gpuevo.app.console import STOPS, answer, tell
 from gpuevo.app.understanding import Task
+from gpuevo.bitmaps.devices import mesh_of
 from gpuevo.engine.settings import check_real
 from gpuevo.tables.conditions import shown
 from gpuevo.tables.frames import as_labels, listed
@@ -48,7 +51,7 @@ def hold_out(labels: np.ndarray, test_size: float, seed: int) -> tuple[np.ndarra
     return np.concatenate([training, test[unseen]]), test[~unseen]
 
 
-def classify(estimator: Any, task: Task, test_size: float, as_json: bool) -> None:
+def classify(estimator: Any, task: Task, test_size: float, as_json: bool, save: Path | None = None) -> None:
     """Say what was understood, fit `estimator`, and print the model and how well it does."""
     X, y, classes, labels = task.X, task.y, task.classes, task.labels
     estimator.set_params(
@@ -89,13 +92,18 @@ def classify(estimator: Any, task: Task, test_size: float, as_json: bool) -> Non
         "train": judged(training),
         "test": judged(test) if len(test) else None,
     }
-    answer(_report(figures, estimator._sizes()), figures, as_json)
+    try:
+        if save is not None:
+            gpuevo.save(estimator, save)
+    finally:  # neither a full disk nor a closed pipe may cost both
+        answer(_report(figures, estimator._sizes()), figures, as_json)
 
 
 def _check_settings(estimator: Any, rows: int) -> None:
     """Raise what fitting would for a bad flag, so that its error is the only line."""
     given = {} if estimator.alpha is None else {"alpha": estimator.alpha}
     estimator._algorithm(rows, population=estimator.population, cooling=estimator._limits(rows)[2], **given)
+    mesh_of(estimator.devices)
 
 
 def _report(figures: dict[str, Any], sizes: dict[str, int]) -> str:

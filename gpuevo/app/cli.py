@@ -7,13 +7,14 @@ import typer
 from typer import Option
 
 import gpuevo
-from gpuevo.app.commands import classify, export, itemsets, predict
+from gpuevo.app.commands import classify, export, itemsets, patterns, predict
 from gpuevo.app.console import plain_endings
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(classify.tree)
 app.command()(classify.rules)
 app.command()(itemsets.itemsets)
+app.command()(patterns.patterns)
 app.command()(predict.predict)
 app.command()(export.export)
 app.command()(classify.demo)

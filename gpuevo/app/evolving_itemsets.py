@@ -14,13 +14,15 @@ import jax
 import numpy as np
 
 from gpuevo.app.search import Search
+from gpuevo.bitmaps.devices import place
 from gpuevo.bitmaps.layout import power_of_two
 from gpuevo.engine.evolve import start
 from gpuevo.engine.result import Result
 from gpuevo.itemsets import PHUIGA
-from gpuevo.itemsets.baskets import Baskets, wide
+from gpuevo.itemsets.baskets import Baskets
 from gpuevo.itemsets.collecting import Wanted
 from gpuevo.itemsets.genome import distinct_rows, members_on_host, packed_on_host
+from gpuevo.itemsets.layers import wide
 from gpuevo.itemsets.model import Finds, joined
 from gpuevo.itemsets.phuiga import State, measured_itemsets, queue
 
@@ -61,7 +63,9 @@ class Evolution:
     finds: Finds = dataclasses.field(default_factory=lambda: joined([]))
     best_short: int = 0
     overflowed: bool = False
-    _left: float = math.inf
+    _most_generations: float = math.inf
+    _done: int = 0
+    _before: int = 0  # in a search that resumes, what had been found when its round began
     _waited: int = 0
 
     def run(self, earlier: Finds, generations: int | None, patience: int | None, budget: int) -> str:
@@ -73,20 +77,28 @@ class Evolution:
         algorithm = PHUIGA(population=CPU_POPULATION) if jax.default_backend() == "cpu" else PHUIGA()
         capacity = jax.eval_shape(algorithm.init, self.key, self.data).table.capacity
         largest = budget * TABLE_SHARE / (4 * known.words.shape[1] + 28)
-        self._left, generation, reason = generations or math.inf, jax.device_put(np.int32(0)), None
+        while capacity > max(largest, 4 * algorithm._room(self.data)):
+            capacity //= 2
+        self._most_generations, generation, reason = generations or math.inf, jax.device_put(np.int32(0)), None
+        notes = {} if self.search.saved is None else self.search.saved.notes
+        if "evolution" in notes:  # the table that was being filled is set up again, and its run then resumes
+            known = Known(*(notes[f"known/{name}"] for name in Known._fields))
+            capacity, self.least, self.best_short, self.overflowed, self._done, self._waited, self._before = notes[
+                "evolution"
+            ]
 
         with self.search.stage("evolving", generations):
             while reason is None:
                 while 4 * len(known.units) > capacity and 2 * capacity <= largest:
                     capacity *= 2
                 algorithm = dataclasses.replace(algorithm, capacity=capacity)
-                longest = jax.device_put(np.int32(self.wanted.max_length))
-                self.data = dataclasses.replace(self.data, least=wide(self.least), longest=longest)
+                least, longest = place((wide(self.least), np.int32(self.wanted.max_length)), self.data.mesh)
+                self.data = dataclasses.replace(self.data, least=least, longest=longest)
                 self.mark(time.perf_counter(), len(known.units))
                 seeds = known.words[np.argsort(-known.units, kind="stable")[: capacity // 4]]
                 padded = np.pad(seeds, ((0, power_of_two(len(seeds), 1024) - len(seeds)), (0, 0)))
                 state = queue(start(self.key, algorithm, self.data, None)[0], padded)
-                result, reason = self._fill(algorithm, Result(state, None, generation), patience, len(known.units))
+                result, reason = self._fill(algorithm, Result(state, None, generation), patience, known)
 
                 before, state, generation = (len(known.units), self.least), result.state, result.generation
                 known = self._harvest(known, state)
@@ -97,21 +109,36 @@ class Evolution:
                         reason = "memory"
         return reason
 
-    def _fill(self, algorithm: PHUIGA, result: Result, patience: int | None, known: int) -> tuple[Result, str | None]:
+    def _fill(self, algorithm: PHUIGA, result: Result, patience: int | None, known: Known) -> tuple[Result, str | None]:
         """Evolve until the search ends, which has a reason, or until its finds should be taken out."""
         seeds = int(result.state.table.size)
         while not result.state.full and result.state.found <= 2 * self.most + seeds:
-            before = max(int(result.state.found), seeds)
-            generations = int(min(ROUND_GENERATIONS, self._left))
-            spent = self.search.seconds
-            result = self.search.run(self.key, algorithm, self.data, generations, resume=result)
+            before, self._before = self._before or max(int(result.state.found), seeds), 0
+            if (saved := self.search.saved) is not None:
+                figures = (
+                    algorithm.capacity,
+                    self.least,
+                    self.best_short,
+                    self.overflowed,
+                    self._done,
+                    self._waited,
+                    before,
+                )
+                saved.keep("known", known)
+                saved.notes["evolution"] = list(figures)
+                if self._done >= self._most_generations:
+                    raise saved.refusal(
+                        f"is beyond generation {self._done}, and {self._most_generations} are asked for"
+                    )
+            generations, spent = int(min(ROUND_GENERATIONS, self._most_generations - self._done)), self.search.seconds
+            result = self.search.run(f"from {self._done}", self.key, algorithm, self.data, generations, resume=result)
             found = np.asarray(result.history.progress)
-            self._left -= len(found)
+            self._done += len(found)
             self._waited = len(found) - 1 - int(found.argmax()) if found[-1] > before else self._waited + len(found)
             moments = time.perf_counter() - np.linspace(0, self.search.seconds - spent, len(found), False)[::-1]
             for moment, count in zip(moments.tolist(), found.tolist(), strict=True):
-                self.mark(moment, count + known - seeds)
-            if self.search.reason != "generations" or self._left == 0:
+                self.mark(moment, count + len(known.units) - seeds)
+            if self.search.reason != "generations" or self._done == self._most_generations:
                 return result, self.search.reason
             if self.search.spent(1):
                 return result, "time_limit"

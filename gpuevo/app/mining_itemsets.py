@@ -9,18 +9,21 @@ import jax
 import numpy as np
 
 from gpuevo.app.evolving_itemsets import Evolution
-from gpuevo.app.search import Search, searching
-from gpuevo.bitmaps.devices import MemoryBudget, budget_bytes
+from gpuevo.app.search import Search, open_checkpoint, searching
+from gpuevo.bitmaps.devices import Devices, mesh_of
+from gpuevo.engine.files import PathName
+from gpuevo.engine.identity import fingerprint
+from gpuevo.engine.memory import MemoryBudget, budget_bytes
 from gpuevo.engine.progress import progress_bar
 from gpuevo.engine.settings import UNLIMITED, check_whole
 from gpuevo.itemsets import Itemsets, exact
-from gpuevo.itemsets.baskets import build_baskets
 from gpuevo.itemsets.closure import Closure
 from gpuevo.itemsets.collecting import Collector, Wanted
 from gpuevo.itemsets.genome import distinct_rows, packed_on_host
 from gpuevo.itemsets.model import Finds, joined
+from gpuevo.itemsets.placing import build_baskets, promising_items
 from gpuevo.itemsets.projections import root
-from gpuevo.itemsets.transactions import Transactions, as_transactions, least_units, sums
+from gpuevo.itemsets.transactions import Transactions, as_transactions, as_utility, least_units, sums
 
 AUTO_SECONDS = 300
 MOST_ITEMSETS = 3_000_000
@@ -54,6 +57,8 @@ def mine_itemsets(
     generations: int | None = None,
     patience: int | None = None,
     memory_budget: MemoryBudget = None,
+    devices: Devices = None,
+    checkpoint: PathName | None = None,
     progress: bool = False,
     seed: int = 0,
 ) -> Itemsets:
@@ -76,6 +81,9 @@ def mine_itemsets(
         generations: Evolve for this many, with no default time limit or patience.
         patience: Stop evolving after this many generations without a find, once every find is explored.
         memory_budget: The most device memory to take, in bytes or as text like `"2GB"`.
+        devices: For evolution, spread the transactions over `"all"` devices, so many, or those listed.
+        checkpoint: A file in which to keep the search, and from which the same call goes on if it is there.
+            Exact search is kept only once it has ended.
         progress: Show progress on standard error.
         seed: The seed of evolution.
     """
@@ -99,16 +107,24 @@ def mine_itemsets(
     if time_limit is None and method == "auto" and generations is None:
         time_limit = AUTO_SECONDS
 
-    with searching(time_limit, progress) as search:
-        miner = _Miner(transactions, wanted, budget_bytes(memory_budget), search, least, most, top_k is not None)
+    mesh, budget = mesh_of(devices), budget_bytes(memory_budget)
+    sought = {"min_length": min_length, "max_length": max_length, "min_support": min_support, "closed": closed}
+    sought |= {"min_utility": as_utility(least, transactions.decimals), "top_k": top_k, "max_itemsets": limit}
+    saved = open_checkpoint(checkpoint, "itemsets", method=str(method), patience=patience, seed=seed, **sought)
+    if saved is not None:
+        saved.require_data(fingerprint((transactions.rows, transactions.items, transactions.units)))
+        budget = saved.notes.setdefault("budget", budget)  # it decides how far the table of itemsets grows
+
+    with searching(time_limit, progress, saved) as search:
+        miner = _Miner(transactions, wanted, budget, search, least, most, top_k is not None)
         reason = "time_limit"
         if method != "evolve":
             allowed = (
                 search.time_limit if method == "exact" else (AUTO_SECONDS if time_limit is None else time_limit) / 2
             )
-            reason = miner.search_exactly(allowed)
+            reason = miner.search_exactly_once(allowed, method == "auto")
         if method != "exact" and reason == "time_limit":
-            reason = miner.evolve(key, generations, patience)
+            reason = miner.evolve(key, generations, patience, mesh)
         best = 0 if len(miner.finds.units) else miner.best_utility(SECONDS_FOR_BEST if reason == "proved" else 0)
 
     finds = miner.finds if len(miner.finds.units) <= miner.most else miner.finds.ranked().take(np.arange(miner.most))
@@ -137,6 +153,21 @@ class _Miner:
     overflowed: bool = False
     best_seen: int = 0
     began: float = dataclasses.field(default_factory=time.perf_counter)
+
+    def search_exactly_once(self, seconds: float, evolves_next: bool) -> str:
+        """Do what `search_exactly` does, unless the checkpoint holds how that ended."""
+        if (saved := self.search.saved) is not None and "exact" in saved.notes:
+            self.finds = Finds(*(saved.notes[f"finds/{name}"] for name in Finds._fields))
+            reason, self.most, self.overflowed = saved.notes["exact"]
+            self._mark(time.perf_counter(), len(self.finds.units))
+            if "evolution" not in saved.notes:
+                saved.announce(0)
+            return reason
+        reason = self.search_exactly(seconds)
+        if saved is not None and (reason == "proved" or (reason == "time_limit" and evolves_next)):
+            saved.keep("finds", self.finds)
+            saved.notes["exact"] = [reason, self.most, self.overflowed]
+        return reason
 
     def search_exactly(self, seconds: float) -> str:
         """Search for at most `seconds`, and return "proved", or why that failed."""
@@ -205,13 +236,13 @@ class _Miner:
         singles = sums(self.transactions.items, self.transactions.units, len(self.transactions.names))
         return max(best, int(singles.max()) if self.wanted == Wanted() else 0)
 
-    def evolve(self, key: jax.Array, generations: int | None, patience: int | None) -> str:
+    def evolve(self, key: jax.Array, generations: int | None, patience: int | None, mesh: Any) -> str:
         """Evolve from the finds so far, and return why that ended."""
         least = self._floor()
-        whole, originals = root(self.transactions, least, self.wanted.min_support)
+        originals = promising_items(self.transactions, least, self.wanted.min_support, None)
         if not len(originals):
             return "proved"  # no item is in transactions that are worth enough
-        data = build_baskets(whole, len(originals), least, self.budget)
+        data = build_baskets(self.transactions, originals, least, self.budget, mesh)
         self.search.time_limit *= 1 - FINISHING_SHARE
         evolution = Evolution(self.search, key, data, originals, self.wanted, least, self.most, self._mark)
         reason = evolution.run(self.finds, generations, patience, self.budget)

@@ -1,20 +1,23 @@
 """`mine_patterns` and `score_pattern`: search the past, and test on what came after."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from gpuevo.app.console import STOPS
-from gpuevo.app.search import searching
-from gpuevo.bitmaps.devices import MemoryBudget
+from gpuevo.app.search import open_checkpoint, searching
+from gpuevo.bitmaps.devices import Devices, mesh_of
+from gpuevo.engine.files import PathName
+from gpuevo.engine.memory import MemoryBudget
 from gpuevo.engine.settings import check_whole
 from gpuevo.io.panel import read_panel
 from gpuevo.patterns import Finding, PatternGP, Patterns, parse, prepare
 from gpuevo.patterns.choosing import different_patterns
 from gpuevo.patterns.judging import Trial, first_test_date
+from gpuevo.patterns.language import Expression
 from gpuevo.patterns.panel import as_panel, shown_date
 from gpuevo.patterns.preparing import USUAL_LAG, USUAL_WINDOWS
 from gpuevo.patterns.question import ask
@@ -41,9 +44,14 @@ def score_pattern(
     The other arguments are those of `mine_patterns`. `significant` cannot allow for the other patterns that you
     have tried.
     """
-    expression, arrays = parse(pattern), as_panel(read_panel(panel))
-    question = ask(arrays, target, horizon, where, direction, entry, cost)
-    return Trial(arrays, question, first_test_date(arrays, test_from)).findings([expression])[0]
+    asked = {"target": target, "horizon": horizon, "where": where, "direction": direction, "entry": entry, "cost": cost}
+    return score_patterns([parse(pattern)], panel, test_from, **asked)[0]
+
+
+def score_patterns(patterns: Sequence[Expression], panel: Any, test_from: Any, **asked: Any) -> Patterns:
+    """Return the records of several patterns, whose significance allows for their number."""
+    arrays = as_panel(read_panel(panel))
+    return Trial(arrays, ask(arrays, **asked), first_test_date(arrays, test_from)).of(patterns)
 
 
 def mine_patterns(
@@ -67,6 +75,8 @@ def mine_patterns(
     patience: int | None = None,
     time_limit: float | None = None,
     memory_budget: MemoryBudget = None,
+    devices: Devices = None,
+    checkpoint: PathName | None = None,
     progress: bool = False,
     seed: int = 0,
 ) -> Patterns:
@@ -95,6 +105,8 @@ def mine_patterns(
         patience: Stop after this many generations without a fitter pattern.
         time_limit: The most seconds to search, preparing and compiling aside.
         memory_budget: The most device memory to take, in bytes or as text like `"2GB"`.
+        devices: Spread the series over `"all"` devices, so many, or those listed.
+        checkpoint: A file in which to keep the search, and from which the same call goes on if it is there.
         progress: Show progress on standard error.
         seed: The seed of evolution.
     """
@@ -109,17 +121,26 @@ def mine_patterns(
         raise ValueError(f"no series has more than {horizon} rows before {shown_date(test_from)}, the first test date")
     asked: dict[str, Any] = {"target": target, "where": where, "direction": direction, "entry": entry, "cost": cost}
     terms: dict[str, Any] = {"units": units, "windows": windows, "max_lag": max_lag}
-    data, schema = prepare(past, horizon=horizon, **asked, **terms, memory_budget=memory_budget)
+    sought = {"min_matches": min_matches, "max_conditions": max_conditions, "population": population}
+    saved = open_checkpoint(
+        checkpoint, "patterns", horizon=horizon, patience=patience, seed=seed, **asked, **terms, **sought
+    )
+    if saved is not None:
+        terms["windows"] = saved.notes.get("windows", windows)  # those that fitted the memory budget then
+    data, schema = prepare(past, horizon=horizon, **asked, **terms, memory_budget=memory_budget, mesh=mesh_of(devices))
+    if saved is not None:
+        saved.require_data(data.fingerprint())
+        saved.notes["windows"] = list(schema.windows)
 
     rows = int(np.asarray(data.eligible.rows)[:PERIODS].sum())
     least = max(FEWEST_MATCHES, round(LEAST_SHARE * rows)) if min_matches is None else min_matches
     if (least := check_whole("min_matches", least, 1)) >= rows:
         raise ValueError(f"min_matches is {least:,}, but only {rows:,} training rows are eligible; lower it")
     algorithm = PatternGP(population=population, max_conditions=max_conditions, min_matches=least)
-    with searching(time_limit, progress) as search, search.stage("evolving", generations):
-        state = search.run(key, algorithm, data, generations, patience).state
+    with searching(time_limit, progress, saved) as search, search.stage("evolving", generations):
+        state = search.run("final", key, algorithm, data, generations, patience).state
     if search.reason == "interrupt":
         warnings.warn(f"the search was {STOPS[search.reason]}; these are the best patterns so far", stacklevel=2)
 
     chosen = different_patterns(algorithm.ranked(state, schema), past, schema.question, least, most)
-    return Patterns(Trial(whole, schema.question, test_from).findings(chosen), schema.question, test_from)
+    return Trial(whole, schema.question, test_from).of(chosen)

@@ -33,6 +33,9 @@ class Request(NamedTuple):
 def classify_rows(model: Any, request: Request) -> Columns:
     """Return the result's columns for a tree or a rule list."""
     schema, used = model.schema, model.used_columns
+    for flag in ("date", "series", "adjusted"):
+        if request.reading.pop(flag, None) is not None:
+            raise ValueError(f"--{flag} is for patterns in time series, and this model is for tables")
     text = [schema.columns[place].name for place in used if _is_text(schema.columns[place])]
     asked = [] if request.identifier is None else [request.identifier]
     frame = read_columns(request.file, text=[*text, *asked], **request.reading)
@@ -55,8 +58,34 @@ def classify_rows(model: Any, request: Request) -> Columns:
     return carried | {name: Factors(values, places) for name, values in results.items()}
 
 
+def match_rows(found: Any, request: Request) -> Columns:
+    """Return the result's columns for patterns: each row's series and date, and whether it matches each."""
+    from gpuevo.io.panel import read_in_file_order
+
+    if request.proba:
+        raise ValueError("--proba is for trees and rules; a pattern matches or does not")
+    panel, identifiers = read_in_file_order(request.file, request.identifier, **request.reading)
+    matched, dates = found.predict(panel), factorize(panel["date"].to_numpy(), "date")
+    days = dates.values if panel["date"].dtype.kind != "M" else pd.DatetimeIndex(dates.values).astype(str).tolist()
+    results = {"series": factorize(panel["series"], "series"), "date": Factors(days, dates.places)}
+    flags = {"prediction": matched.any(axis=1)} | {
+        f"pattern_{number}": each for number, each in enumerate(matched.T, 1)
+    }
+    results |= {name: Factors([False, True], each.astype(np.int8)) for name, each in flags.items()}
+    if request.explain:
+        texts = [f"{number}. {finding.pattern}" for number, finding in enumerate(found, 1)]
+        results["explanation"] = Factors(
+            [*texts, ""], np.column_stack([matched, np.ones(len(panel), bool)]).argmax(axis=1)
+        )
+    return {_distinct([*results, str(each.name)])[-1]: _as_written(each) for each in identifiers} | results
+
+
 # For each kind of saved model that predicts, the function that reads the file and gives the result's columns.
-PREDICTORS: dict[str, Callable[[Any, Request], Columns]] = {"tree": classify_rows, "rules": classify_rows}
+PREDICTORS: dict[str, Callable[[Any, Request], Columns]] = {
+    "tree": classify_rows,
+    "rules": classify_rows,
+    "patterns": match_rows,
+}
 
 
 def _is_text(column: Column) -> bool:

@@ -7,8 +7,10 @@ import numpy as np
 
 from gpuevo import rules
 from gpuevo.app.classifier import EvolvedClassifier
-from gpuevo.bitmaps.devices import MemoryBudget
+from gpuevo.bitmaps.devices import Devices
 from gpuevo.bitmaps.tally import Fitness
+from gpuevo.engine.files import PathName
+from gpuevo.engine.memory import MemoryBudget
 from gpuevo.rules.refining import refine
 from gpuevo.tables.encoding import ClassWeight, ColumnNames
 from gpuevo.tables.frames import Frame
@@ -32,6 +34,8 @@ class RuleClassifier(EvolvedClassifier):
         patience: Stop after this many generations without a fitter list.
         time_limit: The most seconds to search, preparing and compiling aside.
         memory_budget: The most device memory to take, in bytes or as text like `"2GB"`.
+        devices: Spread the rows over `"all"` devices, so many, or those listed. The model is the same.
+        checkpoint: A file in which to keep the search, and from which the same fit goes on if it is there.
         progress: Show progress on standard error.
         random_state: The seed.
 
@@ -62,6 +66,8 @@ class RuleClassifier(EvolvedClassifier):
         patience: int | None = None,
         time_limit: float | None = None,
         memory_budget: MemoryBudget = None,
+        devices: Devices = None,
+        checkpoint: PathName | None = None,
         progress: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -77,6 +83,8 @@ class RuleClassifier(EvolvedClassifier):
         self.patience = patience
         self.time_limit = time_limit
         self.memory_budget = memory_budget
+        self.devices = devices
+        self.checkpoint = checkpoint
         self.progress = progress
         self.random_state = random_state
 

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gpuevo.rules.model import RuleList
-from gpuevo.tables.frames import as_labels
 
 
 def accuracy_when_cut(rules: RuleList, counts: np.ndarray) -> np.ndarray:
@@ -30,9 +29,8 @@ def plot_rules(rules: RuleList, X: Any = None, y: Any = None, ax: Any = None) ->
         raise ValueError("give both X and y, or neither")
     if X is not None:
         fired = rules.apply(X)
-        classes, labels = as_labels(y, len(fired))
         curves["given rows"] = np.zeros_like(curves["training rows"])
-        np.add.at(curves["given rows"], (fired, rules.schema.label_places(classes)[labels]), 1)
+        np.add.at(curves["given rows"], (fired, rules.schema.labels(y, len(fired))), 1)
     ax = ax or plt.figure(figsize=(6, 3.6), layout="constrained").subplots()
     sizes = np.cumsum([0] + [len(rule.conditions) for rule in rules[:-1]])
     for name, counts in curves.items():

@@ -4,8 +4,10 @@ from typing import Any
 
 from gpuevo import trees
 from gpuevo.app.classifier import EvolvedClassifier
-from gpuevo.bitmaps.devices import MemoryBudget
+from gpuevo.bitmaps.devices import Devices
 from gpuevo.bitmaps.tally import Fitness
+from gpuevo.engine.files import PathName
+from gpuevo.engine.memory import MemoryBudget
 from gpuevo.tables.encoding import ClassWeight, ColumnNames
 from gpuevo.tables.frames import Frame
 from gpuevo.trees.refining import refine
@@ -28,6 +30,8 @@ class TreeClassifier(EvolvedClassifier):
         patience: Stop after this many generations without a fitter tree.
         time_limit: The most seconds to search, preparing and compiling aside.
         memory_budget: The most device memory to take, in bytes or as text like `"2GB"`.
+        devices: Spread the rows over `"all"` devices, so many, or those listed. The model is the same.
+        checkpoint: A file in which to keep the search, and from which the same fit goes on if it is there.
         progress: Show progress on standard error.
         random_state: The seed.
 
@@ -57,6 +61,8 @@ class TreeClassifier(EvolvedClassifier):
         patience: int | None = None,
         time_limit: float | None = None,
         memory_budget: MemoryBudget = None,
+        devices: Devices = None,
+        checkpoint: PathName | None = None,
         progress: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -71,6 +77,8 @@ class TreeClassifier(EvolvedClassifier):
         self.patience = patience
         self.time_limit = time_limit
         self.memory_budget = memory_budget
+        self.devices = devices
+        self.checkpoint = checkpoint
         self.progress = progress
         self.random_state = random_state
 

@@ -5,6 +5,7 @@ generations as one run. Folds are subsets of one prepared table, and share one c
 """
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,6 @@ import numpy as np
 
 from gpuevo.app.search import Search
 from gpuevo.bitmaps.table import Table
-from gpuevo.engine.result import Result
 
 RUNGS = 7
 TOP_RUNG = 0.75  # times sqrt(baseline error / rows): about what the luckiest test gains on pure noise
@@ -22,6 +22,7 @@ AS_GOOD = 0.25  # standard errors within which the smaller model wins
 FEWEST_PER_CLASS = 3
 FOLDS = {5_000: (5, 5), 15_000: (3, 3), 100_000: (3, 2), np.inf: (4, 1)}  # below so many rows: parts, parts used
 TIME_SHARE = 0.5
+FIRST_FOLD = "fold 0"
 
 
 class Rung(NamedTuple):
@@ -29,7 +30,6 @@ class Rung(NamedTuple):
     accuracy: float  # on held-out rows, by class weight
     size: float
     informative: bool
-    result: Result  # the last fold's
 
 
 def ladder(class_rows: np.ndarray, class_weight: np.ndarray) -> list[float]:
@@ -61,41 +61,47 @@ def agrees_beyond_chance(confusion: np.ndarray) -> bool:
     return bool(np.trace(confusion) / rows - chance > bar * np.sqrt(max(variance, 1e-18)))
 
 
-def choose_alpha(search: Search, seed: int, algorithm: Any, data: Table, labels: np.ndarray, generations: int) -> Rung:
-    """Return the rung with the highest cost that predicts held-out rows as well as any.
+def choose_alpha(search: Search, seed: int, algorithm: Any, data: Table, labels: np.ndarray, generations: int) -> float:
+    """Return the highest cost that predicts held-out rows as well as any.
 
     Each fold runs `generations` on each rung.
     """
     class_weight = np.asarray(data.class_weight)
     alphas = ladder(np.asarray(data.class_rows), class_weight)
     folds = [(data.subset(~mask), data.subset(mask)) for mask in held_out_masks(labels, seed)]
-    results: list[Any] = [None] * len(folds)
     rungs: list[Rung] = []
+
+    def held_out_tally(label: str, fold: int, priced: Any) -> list[Any]:
+        (training, held_out), key = folds[fold], jax.random.key((seed + 1 + fold) % 2**32)
+        earlier = search.remembered(f"fold {fold}", priced, training)
+        search.remember(f"fold {fold}", result := search.run(label, key, priced, training, generations, resume=earlier))
+        tallied = jax.device_get(priced.tally(result.state, held_out))
+        return [tallied.confusion.tolist(), int(tallied.size)]
+
     with search.stage("choosing alpha", len(alphas) * len(folds) * generations):
         for alpha in alphas:
             priced = dataclasses.replace(algorithm, alpha=alpha, cooling=generations)
             tallies = []
-            for fold, (training, held_out) in enumerate(folds):
-                key = jax.random.key((seed + 1 + fold) % 2**32)
-                results[fold] = search.run(key, priced, training, generations, resume=results[fold])
-                tallies.append(jax.device_get(priced.tally(results[fold].state, held_out)))
-            confusion = np.array([tallied.confusion for tallied in tallies], np.float64).sum(axis=0)
+            for fold in range(len(folds)):
+                label = f"fold {fold} at {alpha}"
+                tallies.append(search.settled(label, functools.partial(held_out_tally, label, fold, priced)))
+            confusion = np.array([confusion for confusion, _ in tallies], np.float64).sum(axis=0)
             weighted = confusion * class_weight[:, None]
             accuracy = np.trace(weighted) / max(weighted.sum(), 1e-30)
-            size = float(np.mean([tallied.size for tallied in tallies]))
-            rungs.append(Rung(alpha, accuracy, size, agrees_beyond_chance(confusion), results[-1]))
+            size = float(np.mean([size for _, size in tallies]))
+            rungs.append(Rung(alpha, accuracy, size, agrees_beyond_chance(confusion)))
             if accuracy == 1 or _overfitting(rungs) or search.spent(TIME_SHARE):
                 break
 
     # Tiny folds say nothing. And where a model makes no mistake there is no noise to fit: only its size can vary.
     if len(labels) < FEWEST_PER_CLASS * np.count_nonzero(data.class_rows) or accuracy == 1:
-        return rungs[-1]._replace(alpha=alphas[-1])
+        return alphas[-1]
     if not any(rung.informative for rung in rungs):  # whatever paid on the top rung was luck
-        return rungs[0]._replace(alpha=2 * alphas[0])
+        return 2 * alphas[0]
     candidates = rungs[:1] + [rung for rung in rungs[1:] if rung.informative]
     best = max(rung.accuracy for rung in candidates)
     error = np.sqrt(best * (1 - best) / confusion.sum())
-    return next(rung for rung in candidates if rung.accuracy >= best - AS_GOOD * error)
+    return next(rung.alpha for rung in candidates if rung.accuracy >= best - AS_GOOD * error)
 
 
 def _overfitting(rungs: list[Rung]) -> bool:

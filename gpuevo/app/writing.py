@@ -1,5 +1,6 @@
 """Writing a command's result: columns as CSV or JSON, to standard output or to a file."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -16,12 +17,15 @@ Columns = Mapping[str, Factors]  # a value that many rows share is spelled only 
 PIECE_ROWS = 2**14
 
 
-def check_output(output: Path | None, *inputs: Path) -> None:
-    """Refuse an output path that cannot be written, or that would replace one of the command's `inputs`."""
-    if output is not None:
-        require_writable(output)
-        if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-            raise ValueError(f"--output: {output} is also being read; give another path")
+def check_outputs(outputs: Mapping[str, Path | None], *inputs: Path | None) -> None:
+    """Refuse a flag's path if it cannot be written, or would replace another's or one of the command's `inputs`."""
+    taken = {os.path.realpath(path): "is also being read" for path in inputs if path is not None}
+    for flag, path in outputs.items():
+        if path is not None:
+            require_writable(path)
+            if (real := os.path.realpath(path)) in taken:
+                raise ValueError(f"{flag}: {path} {taken[real]}; give another path")
+            taken[real] = f"is also the path of {flag}"
 
 
 def write_output(pieces: Iterable[str], output: Path | None) -> None:

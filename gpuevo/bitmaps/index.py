@@ -1,182 +1,147 @@
-"""Building a `Table`: one bitmap for each candidate test, within a memory budget."""
+"""Building `Rows`: one bitmap for each candidate test, a batch of blocks at a time."""
 
 import functools
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.sharding import Mesh, PartitionSpec
 
-from gpuevo.bitmaps import layout
-from gpuevo.bitmaps.devices import (
-    WORKING_SHARE,
-    MemoryBudget,
-    budget_bytes,
-    by_rows,
-    on_each_device,
-    own_mesh,
-    place,
-    shown_bytes,
-)
-from gpuevo.bitmaps.layout import FEWEST_COLUMNS, FEWEST_TESTS, Layout, power_of_two
-from gpuevo.bitmaps.table import Rows, Table, Tests
-from gpuevo.engine.evolve import on_mesh
+from gpuevo.bitmaps.packing import pack
+from gpuevo.bitmaps.table import Rows
 
-OWN_SAMPLE_ROWS = 36_000  # a table up to this size is its own sample
-SAMPLE_ROWS = 30_000
-HUGE_ROWS = 2_000_000
-FEWEST_SAMPLED = 64  # rows of each class
-SMALL_INDEX = 2**25  # bytes; up to here the index's shape follows the table's shape, not its values
-GRID_BYTES = 4096  # for each column
-BATCH_WORDS = 2**21
+BATCH_CELLS = 2**26  # rows x columns that are sent to the device at once, on a large table
+FEWEST_BATCHES = 16
+BATCH_WORDS = 2**21  # of the index, worked out at once
 
 
-def capacity(memory_budget: MemoryBudget, rows: int, columns: int, classes: int, fewest: int) -> int:
-    """Return how many tests fit the budget, or refuse if `fewest` do not. The mesh plays no part."""
-    budget = budget_bytes(memory_budget)
-    sampled = rows if rows <= OWN_SAMPLE_ROWS else min(rows, SAMPLE_ROWS + FEWEST_SAMPLED * classes)
-    words, sample_words = (int(np.prod(layout.block_shape(count, classes))) for count in (rows, sampled))
-    padded = power_of_two(columns, FEWEST_COLUMNS)
-    # Each position has an origin and, while the index is built, a code in every column.
-    fixed = 32 * words * (5 + 2 * (padded if sampled == rows else columns)) + 32 * sample_words * (5 + 6 * padded)
-    fixed += GRID_BYTES * padded
-    each = 4 * (words + sample_words) + 32
-    fitting = (int(budget * (1 - WORKING_SHARE)) - fixed) // each
-    if fitting < fewest:
-        needed = int((fixed + fewest * each) / (1 - WORKING_SHARE)) + 2
-        raise ValueError(
-            f"{rows:,} rows of {columns:,} columns need a memory_budget of at least {shown_bytes(needed)}, "
-            f"and it is {shown_bytes(budget)}; raise it, or use fewer rows or columns"
+class Run(NamedTuple):
+    """Coded rows in the order of their positions."""
+
+    codes: np.ndarray  # (columns, rows), uint16
+    origin: np.ndarray  # (rows,): the table's row, or -1 for padding
+
+    def cut(self, start: int, stop: int | None) -> "Run":
+        return Run(self.codes[:, start:stop], self.origin[start:stop])
+
+
+class Shape(NamedTuple):
+    """One device's share of the rows: so many batches, of so many blocks, of so many words."""
+
+    batches: int
+    blocks: int
+    words: int
+
+    @property
+    def positions(self) -> int:
+        return 32 * self.batches * self.blocks * self.words
+
+
+def share_shape(blocks: int, words: int, columns: int) -> Shape:
+    """Return the shape of a share that holds at least so many `blocks`."""
+    batches = min(max(FEWEST_BATCHES, 32 * blocks * words * columns // BATCH_CELLS), blocks)
+    each = -(-blocks // batches)
+    return Shape(-(-blocks // each), each, words)
+
+
+def whole_blocks(pieces: Iterable[list[Run]], length: int) -> Iterator[tuple[int, Run]]:
+    """Yield runs of whole blocks of `length` rows, each with its class, from pieces that hold a run of each class."""
+    waiting: dict[int, Run] = {}
+    for piece in pieces:
+        for label, run in enumerate(piece):
+            if label in waiting:
+                room = length - len(waiting[label].origin)
+                first = Run(
+                    *(
+                        np.concatenate(parts, axis=-1)
+                        for parts in zip(waiting.pop(label), run.cut(0, room), strict=True)
+                    )
+                )
+                if len(first.origin) == length:
+                    yield label, first
+                run = run.cut(room, None) if len(first.origin) == length else first
+            if whole := len(run.origin) // length * length:
+                yield label, run.cut(0, whole)
+            if whole < len(run.origin):
+                waiting[label] = Run(*(part.copy() for part in run.cut(whole, None)))
+    for label, run in waiting.items():
+        missing = length - len(run.origin)
+        yield (
+            label,
+            Run(np.pad(run.codes, ((0, 0), (0, missing))), np.pad(run.origin, (0, missing), constant_values=-1)),
         )
-    return fitting
 
 
-def build_table(encoded: Any, mesh: Mesh | None) -> Table:
-    """Put a `tables.encoding.Encoded` on the device, or spread it over `mesh`."""
-    with on_mesh(mesh := own_mesh(mesh)):
-        return _build_table(encoded, mesh)
+def in_batches(runs: Iterable[tuple[int, Run]], shape: Shape, columns: int) -> Iterator[tuple[Run, np.ndarray]]:
+    """Yield batches of `shape.blocks` blocks with their classes. The last is filled up with empty blocks."""
+    length, filled = 32 * shape.words, 0
+    size = length * shape.blocks
+    for label, run in runs:
+        while len(run.origin):
+            if not filled:
+                batch = Run(np.zeros((columns, size), np.uint16), np.full(size, -1, np.int32))
+                classes = np.zeros(shape.blocks, np.int32)
+            taken = min(len(run.origin), size - filled)
+            batch.codes[: len(run.codes), filled : filled + taken], batch.origin[filled : filled + taken] = run.cut(
+                0, taken
+            )
+            classes[filled // length : (filled + taken) // length] = label
+            run, filled = run.cut(taken, None), (filled + taken) % size
+            if not filled:
+                yield batch, classes
+    if filled:
+        yield batch, classes
 
 
-def _build_table(encoded: Any, mesh: Mesh | None) -> Table:
-    labels, classes = encoded.labels, len(encoded.class_weight)
-    small = len(labels) <= OWN_SAMPLE_ROWS
-    class_rows = np.bincount(labels, minlength=classes)
-    whole = layout.arrange(labels, classes, shuffle=small)
-    sample = whole if small else _draw_sample(whole, class_rows, encoded.class_weight)
-    columns = power_of_two(len(encoded.codes), FEWEST_COLUMNS) if small else max(len(encoded.codes), 1)
-
-    words = len(whole.origin) // 32
-    usual = min(columns * power_of_two(len(labels), layout.FEWEST_ROWS), SMALL_INDEX // power_of_two(4 * words))
-    tests = min(power_of_two(len(encoded.low), max(usual, FEWEST_TESTS)), encoded.capacity)
-    devices = 1 if mesh is None else mesh.size
-    rows = _build_rows(encoded, layout.share_out(whole, devices), tests, columns, mesh, True)
-    sampled = None if small and mesh is None else _build_rows(encoded, sample, tests, columns, mesh, False)
-
-    entries = np.zeros((columns, len(sample.origin)), np.int32)
-    for column, (codes, by_code) in enumerate(zip(encoded.codes, encoded.entries, strict=True)):
-        entry, first = by_code.take(codes[sample.origin], mode="clip"), encoded.first_tests[column]
-        entries[column] = np.where(entry < 0, entry - first, entry + first)
-    sampled_rows = np.bincount(labels[sample.origin[sample.origin >= 0]], minlength=classes)
-
-    def by_class(values: np.ndarray, dtype: type) -> jax.Array:
-        return place(_padded(values, layout.padded_classes(classes), dtype), mesh)
-
-    return Table(
-        rows=rows,
-        sampled=sampled,
-        entries=place(entries, mesh),
-        tests=place(_describe_tests(encoded, tests, columns), mesh),
-        class_rows=by_class(class_rows, np.int32),
-        class_weight=by_class(encoded.class_weight, np.float32),
-        sample_weight=by_class(encoded.class_weight * class_rows / np.maximum(sampled_rows, 1), np.float32),
-        length=place(np.int32(len(labels)), mesh),
-        signature=place(np.uint32(encoded.signature), mesh),
-        mesh=mesh,
-        huge=len(labels) >= HUGE_ROWS,
+def build_rows(
+    batches: Iterator[tuple[Run, np.ndarray]], shape: Shape, specs: np.ndarray, used: int, device: Any
+) -> Rows:
+    """Return one device's rows, from as many of `batches` as it holds. `specs` describes the tests."""
+    rows = jax.jit(_empty, static_argnums=(0, 1), out_shardings=device and jax.sharding.SingleDeviceSharding(device))(
+        shape, specs.shape[1]
     )
+    sets = bool(specs[3].any())
+    on_device = jax.device_put((specs, np.int32(used)), device)
+    for number, batch in zip(range(shape.batches), batches, strict=False):
+        # Waiting for the batch before keeps a second from piling up on the device, and the host works meanwhile.
+        rows = _written(
+            jax.block_until_ready(rows), *jax.device_put(batch, device), np.int32(number), *on_device, sets=sets
+        )
+    return jax.block_until_ready(rows)
 
 
-def _padded(values: np.ndarray, length: int, dtype: type) -> np.ndarray:
-    return np.pad(values, (0, length - len(values))).astype(dtype)
+def _empty(shape: Shape, tests: int) -> Rows:
+    words = shape.positions // 32
+    classes, origin = jnp.zeros(shape.batches * shape.blocks, jnp.int32), jnp.full(shape.positions, -1, jnp.int32)
+    return Rows(jnp.zeros((tests, words), jnp.uint32), jnp.zeros(words, jnp.uint32), classes, origin)
 
 
-def _test_columns(encoded: Any) -> np.ndarray:
-    return np.append(0, np.repeat(np.arange(len(encoded.codes)), np.diff(encoded.first_tests)))
+@functools.partial(jax.jit, donate_argnums=0, static_argnames="sets")
+def _written(
+    rows: Rows, run: Run, classes: Any, number: jax.Array, specs: jax.Array, used: jax.Array, sets: bool
+) -> Rows:
+    """Return `rows` with batch `number` in place: the bitmaps of the first `used` tests, a few at a time."""
+    tests, words = specs.shape[1], len(run.origin) // 32
+    some = max(1, min(BATCH_WORDS // words, tests // 64))
+    # As (column, bit, word), packing a word reads 32 contiguous streams.
+    codes = jnp.asarray(run.codes).reshape(-1, words, 32).swapaxes(1, 2)
 
+    def fill(turn: jax.Array, index: jax.Array) -> jax.Array:
+        column, low, high, mask = lax.dynamic_slice_in_dim(specs, turn * some, some, axis=1)[..., None]
+        bitmaps = jnp.zeros((some, words), jnp.uint32)
+        for bit in range(32):
+            code = codes[column[:, 0], bit].astype(jnp.uint32)
+            passes = (code - low <= high - low).astype(jnp.uint32)  # a code under `low` wraps around
+            if sets:
+                passes |= (mask >> jnp.minimum(code, 31)) & 1
+            bitmaps |= passes << bit
+        return lax.dynamic_update_slice(index, bitmaps, (turn * some, number * words))
 
-def _describe_tests(encoded: Any, tests: int, columns: int) -> Any:
-    # A table of constant columns gets one column, whose only test is test 0.
-    first = encoded.first_tests if encoded.codes else np.array([0, 1])
-    arrays: Any = (
-        np.int32(len(first) - 1),
-        np.pad(first, (0, columns + 1 - len(first)), "edge").astype(np.int32),
-        _padded(_test_columns(encoded), tests, np.int32),
-        _padded(np.flatnonzero(encoded.boundary), tests, np.int32),
-        np.append(0, _padded(encoded.boundary, tests, np.int32).cumsum()).astype(np.int32),
-        np.pad(encoded.grid, ((0, columns - len(encoded.grid)), (0, 0))).astype(np.int32),
-    )
-    return Tests(*arrays)
+    def put(whole: jax.Array, part: Any) -> jax.Array:
+        return lax.dynamic_update_slice_in_dim(whole, part, number * len(part), axis=0)
 
-
-def _draw_sample(whole: Layout, class_rows: np.ndarray, class_weight: np.ndarray) -> Layout:
-    """Draw rows of each class in proportion to its weight, and a few of even the rarest."""
-    rng = np.random.default_rng(0)
-    weight = class_rows * class_weight.astype(np.float64)
-    wanted = (SAMPLE_ROWS * weight / max(weight.sum(), 1e-30)).astype(int)
-    counts = np.minimum(np.maximum(wanted, FEWEST_SAMPLED), class_rows)
-    block = len(whole.origin) // len(whole.block_class)
-    starts = np.searchsorted(whole.block_class, np.arange(len(counts))) * block
-    drawn = [
-        start + rng.choice(rows, count, False) for start, rows, count in zip(starts, class_rows, counts, strict=True)
-    ]
-    chosen = whole.origin[np.concatenate(drawn)]
-    sample = layout.arrange(np.repeat(np.arange(len(counts)), counts), len(counts), shuffle=False)
-    return sample._replace(origin=np.where(sample.origin >= 0, chosen[sample.origin], -1))
-
-
-def _build_rows(encoded: Any, where: Layout, tests: int, columns: int, mesh: Mesh | None, split: bool) -> Rows:
-    # Codes are laid out (column, bit, word), so that packing a word reads 32 contiguous streams.
-    lanes = where.origin.reshape(-1, 32).T
-    codes = np.zeros((columns, *lanes.shape), np.uint16)
-
-    def gather(bit: int) -> None:
-        origin = lanes[bit].astype(np.intp)
-        for column, values in enumerate(encoded.codes):
-            values.take(origin, out=codes[column, bit], mode="wrap")
-
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(gather, range(32)))
-    described = (_test_columns(encoded), encoded.low, encoded.high, encoded.mask)
-    specs = place(np.stack([_padded(values, tests, np.uint32) for values in described]), mesh)
-    sets = bool(encoded.mask.any())
-    index = _index(place(codes, mesh, split), specs, np.int32(len(encoded.low)), sets, mesh if split else None)
-    valid = np.packbits(where.origin >= 0, bitorder="little").view("<u4")
-    rest = (place(array, mesh, split) for array in (valid, where.block_class, where.origin))
-    return Rows(jax.block_until_ready(index), *rest)
-
-
-@functools.partial(jax.jit, static_argnames=("sets", "mesh"))
-def _index(codes: jax.Array, specs: jax.Array, used: jax.Array, sets: bool, mesh: Mesh | None) -> jax.Array:
-    """Return the bitmaps of the first `used` tests, `(tests, words)`, a batch at a time and in place."""
-
-    def build(codes: jax.Array, specs: jax.Array, used: jax.Array) -> jax.Array:
-        tests, words = specs.shape[1], codes.shape[2]
-        batch = max(1, min(BATCH_WORDS // words, tests // 64))
-
-        def fill(number: jax.Array, index: jax.Array) -> jax.Array:
-            column, low, high, mask = lax.dynamic_slice_in_dim(specs, number * batch, batch, axis=1)[..., None]
-            bitmaps = jnp.zeros((batch, words), jnp.uint32)
-            for bit in range(32):
-                code = codes[column[:, 0], bit].astype(jnp.uint32)
-                passes = (code - low <= high - low).astype(jnp.uint32)  # a code under `low` wraps around
-                if sets:
-                    passes |= (mask >> jnp.minimum(code, 31)) & 1
-                bitmaps |= passes << bit
-            return lax.dynamic_update_slice_in_dim(index, bitmaps, number * batch, axis=0)
-
-        return lax.fori_loop(0, -(-used // batch), fill, jnp.zeros((tests, words), jnp.uint32))
-
-    return on_each_device(build, mesh, (by_rows(3), PartitionSpec(), PartitionSpec()), by_rows(2))(codes, specs, used)
+    index = lax.fori_loop(0, -(-used // some), fill, rows.index)
+    valid = put(rows.valid, pack(jnp.asarray(run.origin) >= 0))
+    return Rows(index, valid, put(rows.block_class, classes), put(rows.origin, run.origin))

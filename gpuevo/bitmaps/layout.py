@@ -55,13 +55,3 @@ def arrange(labels: np.ndarray, classes: int, shuffle: bool) -> Layout:
         origin[start * 32 * block :][: len(rows)] = rows
     block_class = np.repeat(np.arange(classes, dtype=np.int32), spans)
     return Layout(origin, np.pad(block_class, (0, blocks - len(block_class)), "edge"))
-
-
-def share_out(layout: Layout, devices: int) -> Layout:
-    """Return `layout` with empty blocks added until every device gets as many."""
-    extra = -len(layout.block_class) % devices
-    if not extra:
-        return layout
-    positions = extra * len(layout.origin) // len(layout.block_class)
-    origin = np.pad(layout.origin, (0, positions), constant_values=-1)
-    return Layout(origin, np.pad(layout.block_class, (0, extra), "edge"))

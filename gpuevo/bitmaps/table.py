@@ -1,14 +1,17 @@
 """A prepared table on the device."""
 
 import dataclasses
+import zlib
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
-from gpuevo.bitmaps.devices import by_rows, on_each_device
-from gpuevo.bitmaps.packing import pack, popcount
+from gpuevo.bitmaps.devices import by_rows, on_each_device, over_devices
+from gpuevo.bitmaps.packing import pack, popcount, unpack
+from gpuevo.engine.draws import scramble
 
 
 @jax.tree_util.register_dataclass
@@ -53,8 +56,10 @@ class Table:
     class_rows: jax.Array  # (padded classes,): rows of each class in the current subset
     class_weight: jax.Array  # (padded classes,)
     sample_weight: jax.Array  # (padded classes,): what a sampled row of each class stands for
+    budget: jax.Array  # (): the memory budget, as float32
     length: jax.Array  # (): rows in the table as it was prepared
     signature: jax.Array  # (): the schema's
+    checksum: jax.Array  # (): of every row's number, class and codes
     mesh: Mesh | None = dataclasses.field(metadata={"static": True})
     huge: bool = dataclasses.field(metadata={"static": True})  # counting costs more than all else in a generation
 
@@ -77,6 +82,11 @@ class Table:
         return dataclasses.replace(
             self, rows=self.sample, class_rows=class_rows, class_weight=self.sample_weight, mesh=None, huge=False
         )
+
+    def fingerprint(self) -> list[int]:
+        """Return checksums by which a checkpoint knows its data, whatever the mesh."""
+        weights = zlib.crc32(np.asarray(self.class_weight).tobytes())
+        return [int(self.signature), int(self.checksum), weights, int(_valid_checksum(self.rows, self.mesh))]
 
     def subset(self, mask: Any) -> "Table":
         """Return the table with only the rows where `mask` is true."""
@@ -118,6 +128,13 @@ def _keep(rows: Rows, mask: jax.Array, classes: int, mesh: Mesh | None) -> tuple
     inputs = (by_rows(1), by_rows(1), PartitionSpec())
     valid = on_each_device(narrow, mesh, inputs, by_rows(1))(rows.valid, rows.origin, mask)
     return valid, class_counts(valid, rows.block_class, classes)
+
+
+@jax.jit(static_argnums=1)
+def _valid_checksum(rows: Rows, mesh: Mesh | None) -> jax.Array:
+    return over_devices(
+        lambda own: scramble(own.origin.astype(jnp.uint32) + 1).sum(where=unpack(own.valid)), mesh, rows
+    )
 
 
 def require_table(data: Any) -> None:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from gpuevo.engine.memory import require_room
 from gpuevo.engine.result import Algorithm, Result, require_run_of
 from gpuevo.engine.settings import check_whole, require_single_rates
 
@@ -33,7 +34,7 @@ def evolve(
     """
     generations = check_whole("generations", generations)
     algorithm = as_pytree(algorithm)
-    with on_mesh(getattr(data, "mesh", None)):
+    with on_mesh(mesh_for(algorithm, data)):
         state, generation = start(key, algorithm, data, resume)
         return _scan(key, algorithm, data, state, generation, generations)
 
@@ -44,6 +45,12 @@ def subset(data: Data, mask: Any) -> Data:
         raise ValueError(f"subset needs the data that prepare returned, not a {type(data).__name__}")
     with on_mesh(getattr(data, "mesh", None)):
         return data.subset(mask)
+
+
+def mesh_for(algorithm: Any, data: Any) -> Any:
+    """Return the mesh that the rows or the islands are spread over, if any."""
+    meshes = (getattr(each, "mesh", None) for each in (data, algorithm))
+    return next((mesh for mesh in meshes if isinstance(mesh, jax.sharding.Mesh)), None)
 
 
 def on_mesh(mesh: Any) -> contextlib.AbstractContextManager:
@@ -59,6 +66,7 @@ def start(key: jax.Array, algorithm: Algorithm, data: Any, resume: Result | None
         raise ValueError(f"key must come from jax.random.key(seed), not be {key!r}")
     require_single_rates(algorithm)
     if resume is None:
+        require_room(_init.eval_shape(key, algorithm, data), data)
         return _init(key, algorithm, data), jnp.int32(0)
     if not isinstance(resume, Result):
         raise ValueError(f"resume must be what evolve or run returned, not a {type(resume).__name__}")
@@ -93,7 +101,7 @@ def _scan(key: jax.Array, algorithm: Algorithm, data: Any, state: Any, done: jax
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
-class _Static:
+class Static:
     """An algorithm that is no pytree, held as a constant of the compiled program."""
 
     algorithm: Any
@@ -103,7 +111,7 @@ class _Static:
         return hash(self.version)
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("init", "step", "recount"):
+        if name in ("init", "step", "recount", "decode", "score", "standing", "united", "INDIVIDUAL"):
             return getattr(self.algorithm, name)
         raise AttributeError(name)
 
@@ -119,4 +127,4 @@ def as_pytree(algorithm: Algorithm) -> Any:
     except TypeError:
         by_value = False
     # A mutable object may have changed since the last call, so its program is never reused.
-    return _Static(algorithm, algorithm if by_value else object())
+    return Static(algorithm, algorithm if by_value else object())

@@ -18,7 +18,7 @@ def _draft(target: Path, name: str | None = None) -> Path:
     return target.with_name(f".{target.name[:100]}.{name or secrets.token_hex(4)}.part")
 
 
-def require_writable(path: PathName) -> None:
+def require_writable(path: PathName, draft_name: str | None = None) -> None:
     """Refuse a path that `replacing` could not write, so that the user hears of it before a search."""
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
@@ -28,7 +28,7 @@ def require_writable(path: PathName) -> None:
     if not target.parent.is_dir():
         raise ValueError(f"cannot write {path}: there is no folder {Path(path).parent}")
     try:
-        (draft := _draft(target)).touch()
+        (draft := _draft(target, draft_name)).touch()
         draft.unlink()
     except OSError as error:
         raise ValueError(f"cannot write {path}: {error.strerror}") from None
@@ -40,7 +40,7 @@ def replacing(path: PathName, draft_name: str | None = None) -> Iterator[BinaryI
 
     A sole writer that may be killed gives a `draft_name`, so that its next write clears what was left.
     """
-    require_writable(path)
+    require_writable(path, draft_name)
     target = Path(os.path.realpath(path))  # a link stays a link
     draft = _draft(target, draft_name)
     try:

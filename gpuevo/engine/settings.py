@@ -119,5 +119,5 @@ def settings(cls: type[T]) -> type[T]:
 def require_single_rates(algorithm: Any) -> None:
     """Refuse one of our algorithms whose rates are arrays: those are for `vmap` to take apart."""
     for field in dataclasses.fields(algorithm) if dataclasses.is_dataclass(algorithm) else ():
-        if "convert" in field.metadata and getattr(getattr(algorithm, field.name), "shape", ()) != ():
+        if "convert" in field.metadata and getattr(getattr(algorithm, field.name), "ndim", 0) > 0:
             raise ValueError(f"{field.name} must be one number; to sweep it, put evolve under jax.vmap")

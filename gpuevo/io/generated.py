@@ -1,5 +1,7 @@
 """Generated tables and panels whose true model is known."""
 
+from collections.abc import Container
+
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
@@ -93,25 +95,29 @@ def panel(
 
     returns = 0.01 * rng.standard_normal(length) + 0.018 * shocks()
     gaps, above, below = 0.005 * shocks(), 0.006 * np.abs(shocks()), 0.006 * np.abs(shocks())
-    levels = rng.uniform(2, 6, (series, 1))
+    levels = rng.uniform(2, 6, (series, 1)) + returns.cumsum(axis=1)
     others = {"volume": np.round(np.exp(rng.uniform(9, 14, (series, 1)) + 0.5 * remembering(0.4)))}
     others |= {f"x{number}": remembering(0.9 * (number % 4) / 3) for number in range(noise_columns)}
-    dates = np.busday_offset("2000-01-03", np.arange(length)).astype("datetime64[us]")
+    dates = np.busday_offset("2000-01-03", np.arange(length), "forward").astype("datetime64[us]")
 
-    def columns(days: slice) -> dict[str, np.ndarray]:
-        close = np.exp(levels + returns[:, : days.stop].cumsum(axis=1)[:, days])
+    def columns(days: slice, wanted: Container[str]) -> dict[str, np.ndarray]:
+        close = np.exp(levels[:, days])
         start = close * np.exp(gaps[:, days] - returns[:, days])
         high, low = np.maximum(start, close) * (1 + above[:, days]), np.minimum(start, close) * (1 - below[:, days])
         prices = {"open": start, "high": high, "low": low, "close": close}
-        return {name: values.ravel() for name, values in (prices | {n: v[:, days] for n, v in others.items()}).items()}
+        rest = {name: values[:, days] for name, values in others.items() if name in wanted}
+        return {name: values.ravel() for name, values in (prices | rest).items()}
 
     if planted is not None:
         pattern = parse(planted)
         reach = 1 + sum(getattr(part, "rows", 0) for part in pattern.walk())
         for day in range(length):  # in order, because an effect decides later matches
+            levels[:, day] = levels[:, day - 1] + returns[:, day] if day else levels[:, 0]
             days = slice(max(day + 1 - reach, 0), day + 1)
             starts = np.arange(series + 1) * (days.stop - days.start)
-            recent = Panel(columns(days), np.arange(starts[-1]), tuple(range(series)), starts, np.arange(starts[-1]))
+            recent = Panel(columns(days, pattern.columns), rows := np.arange(starts[-1]), (0,) * series, starts, rows)
             returns[truth(pattern, recent)[starts[1:] - 1] == 1, day + 1 : day + 1 + horizon] += effect / horizon
     names = pd.array([f"S{number:0{len(str(series - 1))}}" for number in range(series)], "str")
-    return pd.DataFrame({"series": names.repeat(length), "date": np.tile(dates, series), **columns(slice(0, length))})
+    return pd.DataFrame(
+        {"series": names.repeat(length), "date": np.tile(dates, series), **columns(slice(None), others)}
+    )

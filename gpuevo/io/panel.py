@@ -15,7 +15,7 @@ from gpuevo.io.cells import DECIMAL_ADVICE, MISSING_NUMBERS, without
 from gpuevo.io.dates import Dates
 from gpuevo.io.frames import arrow_text, as_pandas, is_file, is_text
 from gpuevo.io.limits import MOST_FILES
-from gpuevo.io.names import check_distinct, doubt_about_spellings, folded
+from gpuevo.io.names import check_distinct, doubt_about_spellings, find_column, folded
 from gpuevo.io.numbers import looks_like_numbers, read_numbers
 from gpuevo.io.options import Options, Reading
 from gpuevo.io.panel_keys import Columns, Series, as_series, series_column, take_dates
@@ -60,28 +60,47 @@ def read_panel(
     options = Options(encoding, separator, decimal, header, day_first, sheet)
     if not isinstance(adjusted, bool | None):
         raise ValueError(f"adjusted must be True, False or None, not {adjusted!r}")
-    builder = _Builder(date, series, adjusted, options)
-    if isinstance(source, str | os.PathLike) and os.fspath(source) and os.path.isdir(source):  # noqa: PTH112
-        panel = builder.folder(Path(source))
-    elif is_file(source):
-        panel = builder.file(source)
-    else:
-        panel = builder.frame(as_pandas(source), ONLY_SERIES)
-    panel.attrs["notes"] = list(dict.fromkeys(builder.notes))
-    for doubt in dict.fromkeys(builder.doubts):
-        warnings.warn(doubt, stacklevel=2)
-    return panel
+    return _Builder(date, series, adjusted, options).read(source)
+
+
+def read_in_file_order(
+    source: Path, identifier: str | None, date: Any, series: Any, adjusted: bool | None, **options: Any
+) -> tuple[pd.DataFrame, list[pd.Series]]:
+    """Return a panel with its rows in the order of its file, and the column `identifier`, if any, as it is written."""
+    if source.is_dir() and identifier is not None:
+        raise ValueError("--id is for a single file; a folder's rows are told apart by series and date")
+    builder = _Builder(date, series, adjusted, Options(**options), identifier)
+    panel = builder.read(source)
+    return panel if source.is_dir() else panel.iloc[np.arange(len(panel))[builder.order].argsort()], builder.carried
 
 
 class _Builder:
     """The user's choices, and what there is to tell them, over all files of one panel."""
 
     def __init__(
-        self, date: str | int | None, series: str | int | None, adjusted: bool | None, options: Options
+        self,
+        date: str | int | None,
+        series: str | int | None,
+        adjusted: bool | None,
+        options: Options,
+        identifier: str | None = None,
     ) -> None:
         self.date, self.series, self.adjusted, self.options = date, series, adjusted, options
         self.notes: list[str] = []
         self.doubts: list[str] = []
+        self.identifier = identifier
+        self.carried: list[pd.Series] = []
+        self.order: Any = slice(None)  # where the latest frame's rows came from
+
+    def read(self, source: Any) -> pd.DataFrame:
+        if isinstance(source, str | os.PathLike) and os.fspath(source) and os.path.isdir(source):  # noqa: PTH112
+            panel = self.folder(Path(source))
+        else:
+            panel = self.file(source) if is_file(source) else self.frame(as_pandas(source), ONLY_SERIES)
+        panel.attrs["notes"] = list(dict.fromkeys(self.notes))
+        for doubt in dict.fromkeys(self.doubts):
+            warnings.warn(doubt, stacklevel=3)
+        return panel
 
     def folder(self, path: Path) -> pd.DataFrame:
         with blaming(path):
@@ -108,6 +127,7 @@ class _Builder:
 
     def file(self, source: Any) -> pd.DataFrame:
         text = [self.series] if self.series is not None else ["series", "symbol", "ticker"]
+        text += [] if self.identifier is None else [self.identifier]
         reading = Reading(self.options, text, expected=[] if self.date is None else [self.date], iso_dates=False)
         frame = load(source, reading)
         self.notes += reading.notes
@@ -130,6 +150,7 @@ class _Builder:
         if len(frame) == 0:
             raise ValueError("the panel has no rows")
         columns = _columns(frame)
+        self.carried = [] if self.identifier is None else [columns[find_column(columns, self.identifier, "--id")]]
         dates, date_names = take_dates(columns, self.date, self.options.day_first)
         if date_names != ["date"]:
             self.notes.append(f"the dates are in {listed(date_names)}")
@@ -137,6 +158,7 @@ class _Builder:
         series = Series([only_name], np.zeros(len(frame), np.int32)) if name is None else as_series(columns.pop(name))
         if name not in (None, "series"):
             self.notes.append(f"{name!r} names the series")
+        columns = {name: column for name, column in columns.items() if not any(column is each for each in self.carried)}
         if clashing := [each for each in ("series", "date") if each in columns]:
             self.doubts.append(f"left out {listed(clashing)}, since another column takes that name")
         if numbering := [each for each in ("", "Unnamed: 0") if each in columns]:
@@ -144,6 +166,7 @@ class _Builder:
         values = self._values({name: column for name, column in columns.items() if name not in clashing + numbering})
 
         order, times = self._order(series, dates, name)
+        self.order = order
         names = pa.array(series.names, pa.large_string()).take(series.places[order])
         keys = {"series": names.to_pandas(), "date": pd.Series(times)}
         if not isinstance(order, slice):

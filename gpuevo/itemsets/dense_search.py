@@ -15,9 +15,9 @@ import numpy as np
 from jax import lax
 
 from gpuevo.bitmaps.layout import power_of_two, round_up
-from gpuevo.itemsets.baskets import LARGEST_TOTAL, Baskets, Wide, build_baskets, measure
 from gpuevo.itemsets.collecting import Collector
 from gpuevo.itemsets.genome import members_on_host, packed, unpacked
+from gpuevo.itemsets.layers import LARGEST_TOTAL, Form, Layers, Wide, build_layers, digit_form, padded_rows, utilities
 from gpuevo.itemsets.model import Finds
 from gpuevo.itemsets.projections import Projections
 
@@ -34,7 +34,7 @@ MEASURED_AT_ONCE = 2**12
 class Problem(NamedTuple):
     """A projection on the device. Item 0 stands for its prefix, which every row holds; padding follows."""
 
-    baskets: Baskets
+    layers: Layers
     lacks: jax.Array  # (width, rows)
     pairs: jax.Array  # (rows, width * (width + 1)): where a row holds z, each item's utility, then its weight
     last_pairs: jax.Array  # the same for the LAST_ITEMS alone
@@ -90,20 +90,22 @@ def build_problem(whole: Projections, items: int) -> Problem:
         item=np.append(whole.item + (width - items), np.zeros_like(rows)),
         units=np.append(whole.units, whole.base),
     )
-    baskets = build_baskets(whole, width, 1, 2**62, dense=True)
+    layers = build_layers(
+        whole, Form(padded_rows(len(rows)), width, None, *digit_form(len(rows), int(whole.units.max())))
+    )
     scales = tuple(2.0 ** (14 - int(values.max()).bit_length()) for values in (whole.units, whole.weight))
-    lacks, pairs, last_pairs = _pairs(baskets, scales, jnp.float32 if jax.default_backend() == "cpu" else jnp.float16)
-    return Problem(baskets, lacks, pairs, last_pairs, scales)
+    lacks, pairs, last_pairs = _pairs(layers, scales, jnp.float32 if jax.default_backend() == "cpu" else jnp.float16)
+    return Problem(layers, lacks, pairs, last_pairs, scales)
 
 
 @functools.partial(jax.jit, static_argnums=2)
-def _pairs(baskets: Baskets, scales: tuple[float, ...], kind: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
-    values = jnp.concatenate([baskets.utility * scales[0], baskets.weight[:, None] * scales[1]], axis=1)
+def _pairs(layers: Layers, scales: tuple[float, ...], kind: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
+    values = jnp.concatenate([layers.utility * scales[0], layers.weight[:, None] * scales[1]], axis=1)
     # Raised by more than float16 rounds away, and kept above the numbers that a GPU may flush to zero.
     values = jnp.where(values > 0, jnp.maximum(values * (1 + 2**-11 + 2**-20), 2**-14), 0).astype(kind)
-    pairs = jnp.where(baskets.has[:, :, None] > 0, values[:, None, :], 0)
+    pairs = jnp.where(layers.has[:, :, None] > 0, values[:, None, :], 0)
     return (
-        (baskets.has == 0).T.astype(kind),
+        (layers.has == 0).T.astype(kind),
         pairs.reshape(len(values), -1),
         pairs[:, -LAST_ITEMS:].reshape(len(values), -1),
     )
@@ -204,12 +206,12 @@ def _advance(
 
 
 @jax.jit
-def _measure_all(baskets: Baskets, out: jax.Array, count: jax.Array) -> jax.Array:
+def _measure_all(layers: Layers, out: jax.Array, count: jax.Array) -> jax.Array:
     """Return the first `count` itemsets of `out`, each followed by its utility's two words and its support."""
 
     def measure_next(number: jax.Array, rows: jax.Array) -> jax.Array:
         words = lax.dynamic_slice_in_dim(out, number * MEASURED_AT_ONCE, MEASURED_AT_ONCE)
-        utility, support = measure(baskets, unpacked(words, baskets.width))
+        utility, support = utilities(layers, unpacked(words, layers.width))
         measured = jnp.column_stack([words, *(part.astype(jnp.uint32) for part in (*utility, support))])
         return lax.dynamic_update_slice_in_dim(rows, measured, number * MEASURED_AT_ONCE, axis=0)
 
@@ -235,7 +237,7 @@ def search(problem: Problem, prefix: np.ndarray, items: np.ndarray, found: Colle
     while any(jax.device_get([frontier.early.size, frontier.late.size])):
         floors = np.float32(slack * np.multiply((found.least, found.wanted.min_support), problem.scales))
         frontier, (out, count) = _advance(problem, frontier, floors, longest, np.int32(steps), batch)
-        measured = np.asarray(_first(_measure_all(problem.baskets, out, count), power_of_two(int(count), 2**14)))
+        measured = np.asarray(_first(_measure_all(problem.layers, out, count), power_of_two(int(count), 2**14)))
         measured = measured[: int(count)]
         units = Wide(measured[:, -3], measured[:, -2]).on_host()  # type: ignore[arg-type]
         kept = np.flatnonzero(units >= found.least)

@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import itertools
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,11 @@ class Schema(NamedTuple):
     transactions: Transactions
     originals: np.ndarray
     signature: int
+    least: int
+
+    @property
+    def min_utility(self) -> Any:
+        return Decimal(self.least).scaleb(-self.transactions.decimals)
 
 
 class Finds(NamedTuple):

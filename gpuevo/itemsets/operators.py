@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from gpuevo.engine.draws import below, pick, spread, uniform, uniforms
-from gpuevo.itemsets.baskets import Baskets
+from gpuevo.itemsets.baskets import Baskets, narrowed, transaction
 
 ROULETTE_ITEMS = 10  # k
 FREQUENT_ITEMS = 5  # m
@@ -61,20 +61,13 @@ def fpevc(key: jax.Array, itemset: jax.Array, data: Baskets, swap: bool = True) 
     first, second = two_places(uniform(key, 2), size) if swap else (0, 0)
     turns = size - jnp.cumsum(itemset)  # items are numbered by rising TWU
     turns = jnp.where(itemset, jnp.where(turns == first, second, jnp.where(turns == second, first, turns)), -1)
-
-    def add(turn: jax.Array, kept: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        members, cover = kept
-        narrower = cover & data.bitmaps[jnp.argmax(turns == turn)]
-        return members | (turns == turn) & narrower.any(), jnp.where(narrower.any(), narrower, cover)
-
-    return lax.fori_loop(0, size, add, (jnp.zeros_like(itemset), ~jnp.zeros_like(data.bitmaps[0])))[0]
+    return narrowed(data, turns)
 
 
 @jax.jit
 def from_a_transaction(key: jax.Array, data: Baskets) -> jax.Array:
     """Return a random part of a random transaction: all of it, one item, or anything between."""
     draw = uniforms(key, 4)
-    row = below(next(draw), (data.weight > 0).sum())
-    held = (data.bitmaps[:, row >> 5] >> (row & 31).astype(jnp.uint32)) & 1 == 1
+    held = transaction(data, below(next(draw), data.transactions))
     part = spread(next(draw), data.width) < 2 * next(draw) - 0.5
     return held & (part | (jnp.arange(data.width) == pick(next(draw), held)))

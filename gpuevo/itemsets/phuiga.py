@@ -1,7 +1,7 @@
 """`PHUIGA`: evolution of high-utility itemsets."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,11 @@ from gpuevo.bitmaps.tally import users_fitness
 from gpuevo.engine import settings
 from gpuevo.engine.draws import split, uniform
 from gpuevo.engine.result import Metrics, require_like, require_run_of
-from gpuevo.engine.selection import either, tournament
+from gpuevo.engine.selection import either, take, tournament
 from gpuevo.itemsets import operators
-from gpuevo.itemsets.baskets import Baskets, Wide, measure_with_neighbours, require_baskets
-from gpuevo.itemsets.genome import Worth, members_on_host, packed, unpacked
+from gpuevo.itemsets.baskets import Baskets, measure_with_neighbours, require_baskets
+from gpuevo.itemsets.genome import Worth, distinct_rows, members_on_host, packed, unpacked
+from gpuevo.itemsets.layers import Wide
 from gpuevo.itemsets.model import Finds, Itemsets, Schema
 from gpuevo.itemsets.table import ItemsetTable, empty_table, insert, note
 
@@ -77,6 +78,8 @@ class PHUIGA:
     selection: Callable[..., jax.Array] | None = settings.function()
     crossover: Callable[..., jax.Array] | None = settings.function()
     mutation: Callable[..., jax.Array] | None = settings.function()
+
+    INDIVIDUAL: ClassVar = ("population", "worth")
 
     @staticmethod
     def paper(**changes: Any) -> "PHUIGA":
@@ -159,6 +162,19 @@ class PHUIGA:
         finds = Finds(lengths, schema.originals[items], utility[kept], support[kept])
         note = "the table is full; raise capacity, or use mine_itemsets" if state.full else "found by evolution"
         return Itemsets.of(finds, schema.transactions, False, note, int(utility.max(initial=0)))
+
+    def standing(self, state: State) -> jax.Array:
+        """Return the population's fitness, by which `Islands` chooses migrants."""
+        return self._judge(state.worth)
+
+    def united(self, islands: State) -> State:
+        """Return, for `decode`, one state whose table holds what any of the `islands` has measured."""
+        states = [take(islands, place) for place in jnp.arange(len(islands.head))]
+        words, utility, support = map(np.concatenate, zip(*map(measured_itemsets, states), strict=True))
+        kept: Any = distinct_rows(words)
+        worth: Any = Wide((utility[kept] >> 32).astype(np.int32), utility[kept].astype(np.uint32))
+        table = states[0].table._replace(itemsets=words[kept], utility=worth, support=support[kept])
+        return states[0]._replace(table=table, head=np.int32(len(kept)), full=islands.full.any())
 
     def _room(self, data: Baskets) -> int:
         """Return the most rows that one generation adds to the table."""

@@ -50,23 +50,22 @@ class Extensions(NamedTuple):
     item: np.ndarray
 
 
+def unpruned(transactions: Transactions) -> Projections:
+    """Return the projection of the empty prefix."""
+    nothing, entries = (
+        np.zeros(len(transactions), np.int64),
+        (transactions.rows, transactions.items, transactions.units),
+    )
+    return Projections(np.empty((1, 0), np.int32), nothing, nothing, nothing + 1, *entries)
+
+
 def root(transactions: Transactions, least: int, min_support: int = 1) -> tuple[Projections, np.ndarray]:
     """Return the pruned and merged database, and which of the user's items each of its items is.
 
     Items are numbered by rising transaction-weighted utility (TWU), those that never gain last: the order in
     which bounds prune soonest.
     """
-    rows, count = len(transactions), len(transactions.names)
-    nothing = np.zeros(rows, np.int64)
-    whole = Projections(
-        np.empty((1, 0), np.int32),
-        nothing,
-        nothing,
-        nothing + 1,
-        transactions.rows,
-        transactions.items,
-        transactions.units,
-    )
+    whole, count = unpruned(transactions), len(transactions.names)
     while len((smaller := pruned(whole, least, min_support)).item) < len(whole.item):
         whole = smaller  # dropping an item lowers the others' TWU
     whole = merged(smaller)
@@ -114,23 +113,30 @@ def pruned(batch: Projections, least: int, min_support: int) -> Projections:
 
 def merged(batch: Projections) -> Projections:
     """Sum the rows of one projection that hold the same items."""
+    return merged_with_rows(batch)[0]
+
+
+def merged_with_rows(batch: Projections) -> tuple[Projections, np.ndarray]:
+    """Return what `merged` does, and the row that each of the old ones went into."""
+    unmerged = batch, np.arange(len(batch.node))
     if not len(batch.node):
-        return batch
+        return unmerged
     starts = batch.starts()
     lengths = np.diff(starts)
     marks = np.add.reduceat(_mixed(np.arange(batch.item.max() + 1))[batch.item], starts[:-1]) + _mixed(~batch.node)
     _, firsts, groups = np.unique(marks, return_index=True, return_inverse=True)
     if len(firsts) == len(marks):
-        return batch
+        return unmerged
     twin_row = firsts[groups]
     if (lengths != lengths[twin_row]).any() or (batch.node != batch.node[twin_row]).any():
-        return batch  # two marks collided; merging only saves time, so do without
+        return unmerged  # two marks collided; merging only saves time, so do without
     twin = np.arange(len(batch.row)) + (starts[twin_row] - starts[:-1])[batch.row]
     if (batch.item != batch.item[twin]).any():
-        return batch
+        return unmerged
     base, weight = (sums(twin_row, values, len(marks)) for values in (batch.base, batch.weight))
     summed = batch._replace(base=base, weight=weight, units=sums(twin, batch.units, len(twin)))
-    return summed.only((twin_row == np.arange(len(marks)))[batch.row])
+    first = twin_row == unmerged[1]
+    return summed.only(first[batch.row]), (np.cumsum(first) - 1)[twin_row]
 
 
 def _mixed(values: np.ndarray) -> np.ndarray:

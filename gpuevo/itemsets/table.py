@@ -13,7 +13,7 @@ from jax import lax
 
 from gpuevo.bitmaps.layout import power_of_two
 from gpuevo.engine.draws import GOLDEN, scramble
-from gpuevo.itemsets.baskets import Wide
+from gpuevo.itemsets.layers import Wide
 
 EMPTY = 2**31 - 1
 SLOTS_EACH = 4  # the emptier the index, the fewer rounds of probing

@@ -138,8 +138,8 @@ def shown_utility(units: int, decimals: int, grouping: str = "") -> str:
     return format(Decimal(int(units)).scaleb(-decimals), f"{grouping}f")
 
 
-def least_units(transactions: Transactions, min_utility: Any, min_share: Any) -> int:
-    """Return the threshold in whole units, from whichever of the two is given."""
+def least_units(transactions: Transactions, min_utility: Any, min_share: Any, total: int | None = None) -> int:
+    """Return the threshold in whole units, from whichever of the two is given. A share is of `total`, or of theirs."""
     if (min_utility is None) == (min_share is None):
         raise ValueError("give either min_utility or min_share")
     name, value = ("min_utility", min_utility) if min_share is None else ("min_share", min_share)
@@ -150,6 +150,6 @@ def least_units(transactions: Transactions, min_utility: Any, min_share: Any) ->
         return min(math.ceil(exact * 10**transactions.decimals), LARGEST_TOTAL)
     if exact > 1:
         raise ValueError(f"min_share is a share of the total utility, from 0 to 1, not {value!r}")
-    if (total := int(transactions.units.sum())) <= 0:
+    if (total := int(transactions.units.sum()) if total is None else total) <= 0:
         raise ValueError("the total utility is not positive, so a share of it is no threshold; give min_utility")
     return math.ceil(exact * total)

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 from gpuevo.engine.settings import Rate, Whole
 from gpuevo.patterns.series import PERIODS, Series, Totals
 
-BREADTH = 0.25  # the power of a pattern's share of the rows; at 0.5 the score would be a t statistic
+# The powers of a pattern's share of the rows, and of its reach. A t statistic would take the first at 0.5, and so
+# prefer a blurred pattern that also matches the rows around each true match, whose outcomes overlap.
+BREADTH, REACH = 0.1, 0.3
 CAUTION = 1.0  # standard errors taken off the edge, before the charge for size
 FEWEST_GROUPS = 8
 
@@ -23,6 +25,8 @@ class Evidence(NamedTuple):
         edge: That, less the mean outcome of all eligible rows.
         error: The standard error of the edge. In `PatternGP()` it also grows as the edge rests on fewer periods
             or series; `PatternGP.paper()` takes the rows as independent.
+        reach: The share of the panel's stretches, each about two horizons of one series, that hold a match. Matches
+            in one stretch mostly repeat each other. `PatternGP.paper()` gives what independent rows would reach.
         rows: The eligible rows.
         deviation: The standard deviation of their outcomes.
         size: The pattern's nodes.
@@ -32,6 +36,7 @@ class Evidence(NamedTuple):
     mean: jax.Array
     edge: jax.Array
     error: jax.Array
+    reach: jax.Array
     rows: jax.Array
     deviation: jax.Array
     size: jax.Array
@@ -45,7 +50,8 @@ def plain_evidence(data: Series, matches: jax.Array, total: jax.Array, size: jax
     rows, some = data.eligible.rows[:PERIODS].sum(), jnp.maximum(matches, 1)
     mean = total / some - data.cost
     edge = mean - data.eligible.outcomes[:PERIODS].sum() / jnp.maximum(rows, 1)
-    return Evidence(matches, mean + data.centre, edge, data.deviation / jnp.sqrt(some), rows, data.deviation, size)
+    error, reach = data.deviation / jnp.sqrt(some), -jnp.expm1(-matches / jnp.maximum(data.eligible.cells, 1))
+    return Evidence(matches, mean + data.centre, edge, error, reach, rows, data.deviation, size)
 
 
 def spread_evidence(data: Series, matched: Totals, size: jax.Array) -> Evidence:
@@ -61,7 +67,8 @@ def spread_evidence(data: Series, matched: Totals, size: jax.Array) -> Evidence:
     expected = (every.outcomes + every.rows * (plain.edge + data.cost - baseline)) / rows
     strays = jnp.square(brought - expected)
     by_series = jnp.where((every.rows[PERIODS:] > 0).sum() >= FEWEST_GROUPS, strays[PERIODS:].sum(), 0)
-    return plain._replace(error=jnp.maximum(plain.error, jnp.sqrt(jnp.maximum(strays[:PERIODS].sum(), by_series))))
+    error = jnp.maximum(plain.error, jnp.sqrt(jnp.maximum(strays[:PERIODS].sum(), by_series)))
+    return plain._replace(error=error, reach=matched.cells / jnp.maximum(every.cells, 1))
 
 
 def attractiveness(evidence: Evidence, min_matches: Whole, worst: jax.Array) -> jax.Array:
@@ -70,7 +77,7 @@ def attractiveness(evidence: Evidence, min_matches: Whole, worst: jax.Array) -> 
 
 
 def cautious_edge(evidence: Evidence, alpha: Rate, min_matches: Whole) -> jax.Array:
-    """Return the edge less a number of errors that grows with size, weighed by the share of rows that match.
+    """Return the edge less a number of errors that grows with size, weighed by how widely the pattern matches.
 
     Where that is negative, patterns are ordered by how many errors they fall short. Too few matches cost dearly,
     but by degrees, so that the search can find its way back.
@@ -80,5 +87,5 @@ def cautious_edge(evidence: Evidence, alpha: Rate, min_matches: Whole) -> jax.Ar
     surplus = (
         jnp.where(evidence.edge > 0, enough, 1) * evidence.edge - (CAUTION + alpha * evidence.size) * evidence.error
     )
-    weight = (matches / jnp.maximum(evidence.rows, 1)) ** BREADTH / evidence.deviation
+    weight = (matches / jnp.maximum(evidence.rows, 1)) ** BREADTH * evidence.reach**REACH / evidence.deviation
     return jnp.where(surplus > 0, surplus * weight, 1e-3 * (surplus / evidence.error - 10 * (1 - enough)))

@@ -93,7 +93,7 @@ def verdicts(condition: Genome, terms: Any) -> jax.Array:
     inverse = 1 / denominator
     margin = (numerator * inverse - condition.constant) * jnp.where(condition.above, 1, -1)
     holds = margin > TIE * jnp.abs(terms[0] * inverse)
-    verdict = jnp.where(jnp.isfinite(margin + 0 * denominator), jnp.where(holds, 1 << condition.clause, 0), -1)
+    verdict = jnp.where(jnp.isfinite(margin), jnp.where(holds, 1 << condition.clause, 0), -1)
     return jnp.where(condition.used, verdict, 0)
 
 

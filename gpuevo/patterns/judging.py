@@ -13,7 +13,7 @@ import numpy as np
 from gpuevo.patterns import statistics
 from gpuevo.patterns.language import Expression
 from gpuevo.patterns.matching import truth
-from gpuevo.patterns.model import Finding, Paths
+from gpuevo.patterns.model import Finding, Paths, Patterns
 from gpuevo.patterns.panel import Panel, shown_date
 from gpuevo.patterns.question import Question
 
@@ -62,7 +62,7 @@ class Trial:
         known, tested = ~np.isnan(self.outcomes), self.panel.dates >= self.test_from
         return known, known & ~np.roll(tested, -self.question.horizon), known & tested
 
-    def findings(self, patterns: Sequence[Expression]) -> tuple[Finding, ...]:
+    def of(self, patterns: Sequence[Expression]) -> Patterns:
         """Return the record of each of `patterns`. Significance allows for their number."""
         panel, question = self.panel, self.question
         span, last = statistics.horizon_in_dates(panel, question.horizon), panel.starts[1:] - 1
@@ -75,12 +75,13 @@ class Trial:
         scores = [[score(holds, period) for period in self.periods] for holds in truths]
         passed = statistics.significant([test.p for _, _, test in scores])
         eligible, names = question.eligible(panel)[last], np.array([str(name) for name in panel.names], object)
-        return tuple(
-            Finding(pattern, question, *scored, stands, tuple(names[eligible & (holds[last] == 1)]), paths)
-            for pattern, scored, stands, holds, paths in zip(
+        findings = tuple(
+            Finding(pattern, question, whole, train, test, stands, tuple(names[eligible & (holds[last] == 1)]), paths)
+            for pattern, (whole, train, test), stands, holds, paths in zip(
                 patterns, scores, passed, truths, self._paths(truths), strict=True
             )
         )
+        return Patterns(findings, question, self.test_from)
 
     def _paths(self, truths: Sequence[np.ndarray]) -> list[Paths]:
         steps = np.unique(np.linspace(0, self.question.horizon, PATH_STEPS + 1).round().astype(int))

@@ -47,7 +47,7 @@ def grow(key: jax.Array, genome: Genome, data: Series, fitness: Fitness) -> Geno
         passing = jnp.concatenate([values < cuts[:, None], values > cuts[:, None]])
         matches, total = jnp.dot(passing.astype(jnp.float32), weights, precision="highest").T
         size = nodes(rest) + 2 * (condition.column != ABSENT).sum() + 2
-        scores = jax.vmap(lambda *each: fitness(_estimate(data, *each, size)))(matches, total)
+        scores = jax.vmap(lambda count, excess: fitness(_estimate(data, count, excess, size)))(matches, total)
         best = scores.argmax()
         return condition._replace(above=best >= CUTS, constant=cuts[best % CUTS], clause=clause), scores[best]
 

@@ -70,7 +70,9 @@ class PaperPatternGP(PatternGP):
             evidence, count = evaluate(child), jnp.int32(1)
         newcomer = child, evidence, self._fitness(data)(evidence), pack(stack.on_sample(data, child))
         population = state.genomes, state.evidence, fitness, state.sketches
-        kept = jax.tree.map(lambda old, new: old.at[fitness.argmin()].set(new), population, newcomer)
+        kept: tuple[Any, Any, Any, Any] = jax.tree.map(
+            lambda old, new: old.at[fitness.argmin()].set(new), population, newcomer
+        )
         return self._finish(State(*kept, state.waited, state.evaluations + count, data.contents, state.signature))
 
     def _pattern(self, genome: Program, schema: Schema) -> Expression:

@@ -118,8 +118,8 @@ def local_search(
 
     def next_step(program: Program, since: jax.Array, failed: jax.Array) -> tuple[Program, jax.Array]:
         stepped, exists = jax.tree.map(lambda part: part.reshape(-1), _steps(program, data))
-        turn = (numbers - since) % len(numbers)
-        turn = jnp.where(exists & (turn > failed), turn, len(numbers)).min()
+        turns = (numbers - since) % len(numbers)
+        turn = jnp.where(exists & (turns > failed), turns, len(numbers)).min()
         number = (since + turn) % len(numbers)
         return either(number // 4 == PLACES, jax.tree.map(lambda part: part[number][None], stepped), program), turn
 

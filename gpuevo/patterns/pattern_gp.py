@@ -1,8 +1,9 @@
 """`PatternGP`: evolution of patterns that come before an event."""
 
+import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ from gpuevo.engine.result import Metrics, require_like, require_run_of
 from gpuevo.engine.selection import either, linear_ranking, take
 from gpuevo.patterns import local_search, operators, typed
 from gpuevo.patterns.evidence import Evidence, Fitness, cautious_edge
-from gpuevo.patterns.genome import decode_pattern, empty, repair
+from gpuevo.patterns.genome import Genome, decode_pattern, empty, repair
 from gpuevo.patterns.language import Expression
 from gpuevo.patterns.model import Finding, Patterns
 from gpuevo.patterns.schema import Schema
@@ -86,6 +87,8 @@ class PatternGP:
     crossover: Callable[..., Any] | None = settings.function()
     mutation: Callable[..., Any] | None = settings.function()
 
+    INDIVIDUAL: ClassVar = ("genomes", "evidence", "fitness", "sketches", "waited")
+
     @staticmethod
     def paper(**changes: Any) -> "PatternGP":
         """Return the algorithm of Ha and Moon, with its settings, except for any `changes` to them."""
@@ -98,7 +101,7 @@ class PatternGP:
         require_series(data)
         genomes = jax.vmap(lambda _: empty(self.max_conditions))(jnp.arange(self.population))
         none, zero = jnp.zeros(self.population, jnp.int32), jnp.zeros(self.population, jnp.float32)
-        evidence = Evidence(none, zero, zero, zero + data.deviation, none, zero + data.deviation, none)
+        evidence = Evidence(none, zero, zero, zero + data.deviation, zero, none, zero + data.deviation, none)
         sketches = jnp.zeros((self.population, len(data.sample.outcome) // 32), jnp.uint32)
         return State(
             genomes, evidence, self._judge(evidence, data), sketches, none, jnp.int32(0), data.contents, data.signature
@@ -108,7 +111,7 @@ class PatternGP:
         """Run one generation."""
         mating, choosing, crossing, mutating, growing = split(key, 5)
         fitness, places = self._judge(state.evidence, data), jnp.arange(self.population)
-        chance = uniform(choosing, 4, self.population)
+        chance = uniform(choosing, 3, self.population)
         leader, afresh = self._niches(state, fitness)
         parents = take(state.genomes, jnp.where(chance[0] < FOLLOWING, leader, places))
         parents = parents._replace(column=either(afresh, empty(self.max_conditions).column[None], parents.column))
@@ -119,22 +122,7 @@ class PatternGP:
         children = either(chance[1] < self.mutation_rate, mutated, parents)
         children = either((chance[2] < self.crossover_rate) & ~afresh, crossed, children)
 
-        # Work on the sample is dear, so it is done for a fixed number of children, which ones by turns.
-        turns, fit = (places + below(chance[3, 0], self.population)) % self.population, self._fitness(data)
-        if self.mutation is None:
-            chosen = turns[: -(-self.population // 4)]
-            grown = jax.vmap(lambda *each: local_search.grow(*each, data, fit))(
-                split(growing, len(chosen)), take(parents, chosen)
-            )
-            children = _placed(
-                children, chosen, either(chance[1, chosen] < self.mutation_rate, grown, take(children, chosen))
-            )
-        if self.tuning:
-            chosen = turns[1::8]
-            children = _placed(
-                children, chosen, jax.vmap(lambda each: local_search.tune(each, data, fit))(take(children, chosen))
-            )
-        children = jax.vmap(repair, (0, None))(children, data)
+        children = self._fitted(growing, data, parents, children, chance[1] < self.mutation_rate)
 
         evidence, sketches = self._measure(data, children)
         child_fitness = self._judge(evidence, data)
@@ -208,17 +196,29 @@ class PatternGP:
         return cautious_edge(evidence, self.alpha, self.min_matches)
 
     def _fitness(self, data: Series) -> Fitness:
-        if self.fitness is None:
+        if (theirs := self.fitness) is None:
             return lambda evidence: self._own_fitness(evidence, data)
         # A user's function need not know of `min_matches`, or of the mean of no rows.
         return lambda evidence: jnp.where(
-            evidence.matches >= self.min_matches,
-            users_fitness(self.fitness, evidence),
-            -jnp.inf,  # type: ignore[arg-type]
+            evidence.matches >= self.min_matches, users_fitness(theirs, evidence), -jnp.inf
         )
 
     def _judge(self, evidence: Evidence, data: Series) -> jax.Array:
         return jax.vmap(self._fitness(data))(evidence)
+
+    def _fitted(self, key: jax.Array, data: Series, parents: Genome, children: Genome, mutates: jax.Array) -> Genome:
+        """Return `children`, some grown from their parents and some tuned. That is dear, so their number is fixed."""
+        choosing, growing = split(key, 2)
+        turns = (jnp.arange(self.population) + below(uniform(choosing), self.population)) % self.population
+        if self.mutation is None:
+            chosen = turns[: -(-self.population // 4)]
+            grow = functools.partial(local_search.grow, data=data, fitness=self._fitness(data))
+            grown = jax.vmap(grow)(split(growing, len(chosen)), take(parents, chosen))
+            children = _placed(children, chosen, either(mutates[chosen], grown, take(children, chosen)))
+        if self.tuning:
+            tune = functools.partial(local_search.tune, data=data, fitness=self._fitness(data))
+            children = _placed(children, turns[1::8], jax.vmap(tune)(take(children, turns[1::8])))
+        return jax.vmap(repair, (0, None))(children, data)
 
     def _niches(self, state: State, fitness: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Return the fittest pattern of each one's niche, and whether it is to start afresh."""

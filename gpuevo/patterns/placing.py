@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -12,9 +13,9 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh
 
-from gpuevo.bitmaps.devices import place
-from gpuevo.bitmaps.hosts import from_every_host, from_shares, host_number, own_devices
+from gpuevo.bitmaps.devices import from_shares, own_devices, place
 from gpuevo.bitmaps.layout import power_of_two, round_up
+from gpuevo.engine.hosts import from_every_host, host_number
 from gpuevo.patterns.language import WINDOWS
 from gpuevo.patterns.panel import Panel
 from gpuevo.patterns.schema import Schema
@@ -22,6 +23,7 @@ from gpuevo.patterns.series import GROUPS, PERIODS, Rows, Sample, Series, survey
 from gpuevo.patterns.windows import summaries
 
 CELLS = (8, 128)  # the fewest and the most positions in a cell
+USUAL_CELLS = 200_000  # beyond so many, cells grow longer than twice the horizon
 FEWEST_POSITIONS = 4096
 SAMPLED = (1024, 8192)
 PIECE = 2**15  # positions whose windows are worked out at once, inside the processor's cache
@@ -45,7 +47,7 @@ def plan(panel: Panel, horizon: int, max_lag: int, mesh: Mesh | None) -> Plan:
     """Choose cells and periods. Series that share their dates get cells that share them too."""
     calendars, rows, series = zip(*from_every_host(mesh, (panel.calendar, len(panel), len(panel.names))), strict=True)
     calendar, host = np.unique(np.concatenate(calendars)), host_number(mesh)
-    cell = power_of_two(int(np.clip(max(2 * horizon, sum(rows) / sum(series) / PERIODS), *CELLS)) + 1) // 2
+    cell = power_of_two(int(np.clip(max(2 * horizon, sum(rows) / USUAL_CELLS), *CELLS)) + 1) // 2
     period = round_up(max(2 * horizon, -(-len(calendar) // PERIODS)), cell)
     day = np.searchsorted(calendar, panel.calendar).astype(np.int32)[panel.day]
     offsets = day[panel.starts[:-1]] % cell
@@ -59,7 +61,9 @@ def sample_size(eligible: int) -> int:
     return min(power_of_two(eligible, SAMPLED[0]), SAMPLED[1])
 
 
-def build_series(panel: Panel, outcomes: np.ndarray, schema: Schema, where: Plan, mesh: Mesh | None) -> Series:
+def build_series(
+    panel: Panel, outcomes: np.ndarray, schema: Schema, where: Plan, budget: int, mesh: Mesh | None
+) -> Series:
     """Put `panel` on the devices, with each row's outcome, or NaN where it is not eligible."""
     outcomes = schema.question.sign * outcomes
     known = np.flatnonzero(~np.isnan(outcomes))
@@ -88,7 +92,7 @@ def build_series(panel: Panel, outcomes: np.ndarray, schema: Schema, where: Plan
         at = (ends[:-1] + where.offsets - ends[first])[panel.series[rows]] + panel.age[rows]
 
         def spread(values: np.ndarray, padding: Any, dtype: type, lead: int = 0) -> np.ndarray:
-            laid = np.full(lead + positions, padding, dtype)
+            laid: np.ndarray = np.full(lead + positions, padding, dtype)
             laid[lead + at] = values[rows]
             return laid
 
@@ -126,10 +130,16 @@ def build_series(panel: Panel, outcomes: np.ndarray, schema: Schema, where: Plan
         "centre": centre,
         "cost": np.float32(schema.question.cost),
         "worst": np.float32(min(lowest) - schema.question.cost * (min(lowest) < 0)),
+        "budget": np.float32(budget),
         "length": np.int32(where.rows),
         "signature": np.uint32(schema.signature),
+        "checksum": np.uint32(sum(from_every_host(mesh, _checksum(panel, schema))) % 2**32),
     }
-    return Series(rows=rows, mesh=mesh, **place(small, mesh), **survey(rows.outcome, rows.clusters, mesh))
+    return Series(rows=rows, mesh=mesh, **place(small, mesh), **survey(rows, mesh))
+
+
+def _checksum(panel: Panel, schema: Schema) -> int:
+    return sum(zlib.crc32(np.nan_to_num(panel.column(name), nan=np.pi).data) for name in schema.columns)
 
 
 def _views(values: np.ndarray, age: np.ndarray, windows: tuple[int, ...]) -> np.ndarray:
@@ -143,6 +153,7 @@ def _views(values: np.ndarray, age: np.ndarray, windows: tuple[int, ...]) -> np.
             views[0, piece] = values[piece]
             for view, (kind, summary) in enumerate(itertools.product(WINDOWS, found), 1):
                 views[view, piece] = np.where(age[piece] >= summary.rows - 1, summary.of_kind(kind)[earlier:], np.nan)
+        views[:, piece][np.isinf(views[:, piece])] = np.nan
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
         list(pool.map(fill, range(0, len(values), PIECE)))

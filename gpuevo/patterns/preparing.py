@@ -5,12 +5,13 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from gpuevo.bitmaps.devices import WORKING_SHARE, MemoryBudget, budget_bytes, own_mesh, shown_bytes
-from gpuevo.bitmaps.hosts import failing_together, from_every_host
-from gpuevo.engine.evolve import on_mesh
+from gpuevo.bitmaps.devices import own_mesh
+from gpuevo.engine.hosts import failing_together, from_every_host
+from gpuevo.engine.memory import MemoryBudget, budget_bytes, shown_bytes
 from gpuevo.engine.settings import check_whole
 from gpuevo.patterns.panel import Panel, as_panel, is_boolean
 from gpuevo.patterns.placing import FEWEST_POSITIONS, build_series, plan, sample_size
@@ -20,6 +21,7 @@ from gpuevo.patterns.series import Series
 
 USUAL_WINDOWS = (5, 10, 20, 60)
 USUAL_LAG = 20
+WORKING_BYTES = 192  # for each position: a batch of masks with their cells, or the deepest stack
 LONGEST_LAG, LONGEST_WINDOW = 1000, 100_000
 
 
@@ -85,9 +87,10 @@ def prepare(
         raise ValueError("the processes' panels have different columns, or were prepared with different arguments")
     laid_out = plan(arrays, question.horizon, schema.max_lag, mesh)
     positions = sum(from_every_host(mesh, int(laid_out.spans.sum())))
-    schema = _within_budget(schema, positions, eligible, budget_bytes(memory_budget, mesh), fixed)
-    with on_mesh(mesh):
-        return build_series(arrays, outcomes, schema, laid_out, mesh), schema
+    budget = budget_bytes(memory_budget, mesh)
+    schema = _within_budget(schema, positions, eligible, budget, fixed)
+    with jax.set_mesh(None):
+        return build_series(arrays, outcomes, schema, laid_out, budget, mesh), schema
 
 
 def _varying(panel: Panel, mesh: Mesh | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -111,7 +114,7 @@ def _within_budget(schema: Schema, positions: int, eligible: int, budget: int, f
         features = len(schema.columns) * schema.views
         padded = positions + positions // 32 + FEWEST_POSITIONS
         sample = features * (schema.max_lag + 1) * sample_size(eligible)
-        return int(4 * ((features + schema.views + 3) * padded + sample) / (1 - WORKING_SHARE))
+        return (4 * (features + 3) + WORKING_BYTES) * padded + 4 * sample + WORKING_BYTES * 2**17
 
     windows, fitted = schema.windows, schema
     while needed(fitted) > budget and fitted.windows and not fixed:

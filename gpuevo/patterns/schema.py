@@ -54,10 +54,8 @@ class Schema:
         inner, lag = (term.operand, term.rows) if isinstance(term, Lag) else (term, 0)
         view = 0
         if isinstance(inner, Window) and inner.rows in self.windows:
-            inner, view = (
-                inner.operand,
-                1 + WINDOWS.index(inner.kind) * len(self.windows) + self.windows.index(inner.rows),
-            )
+            view = 1 + WINDOWS.index(inner.kind) * len(self.windows) + self.windows.index(inner.rows)
+            inner = inner.operand
         if not isinstance(inner, Column) or inner.name not in self.columns or lag > self.max_lag:
             raise ValueError(f"{term} is not among the prepared terms; see the windows and max_lag of prepare")
         return self.columns.index(inner.name), view, lag

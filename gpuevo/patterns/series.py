@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
-from gpuevo.bitmaps.devices import AXIS, by_rows, on_each_device
+from gpuevo.bitmaps.devices import by_rows, on_each_device, over_devices
 from gpuevo.engine.draws import scramble
 
 PERIODS, GROUPS = 96, 32  # the stretches of time and the sets of series over which evidence should be spread
@@ -45,11 +45,19 @@ class Sample(NamedTuple):
         return lax.dynamic_slice(self.values, (feature, lag, 0), size, allow_negative_indices=False)[0, 0]
 
 
-class Totals(NamedTuple):
-    """Rows and their summed outcomes in each period, and then in each group."""
+class Cells(NamedTuple):
+    """Rows and their summed outcomes in each cell."""
 
     rows: jax.Array
     outcomes: jax.Array
+
+
+class Totals(NamedTuple):
+    """Rows and their summed outcomes in each period and then in each group, and the cells that hold any of them."""
+
+    rows: jax.Array
+    outcomes: jax.Array
+    cells: jax.Array
 
 
 @jax.tree_util.register_dataclass
@@ -66,8 +74,10 @@ class Series:
     centre: jax.Array  # (): what was taken from every outcome, so that float32 sums stay accurate
     cost: jax.Array
     worst: jax.Array  # (): no pattern's mean is lower, and it is not above 0
+    budget: jax.Array  # (): the memory budget, as float32
     length: jax.Array  # (): rows in the panel
     signature: jax.Array
+    checksum: jax.Array  # (): of the panel's values
     mesh: Mesh | None = dataclasses.field(metadata={"static": True})
 
     @property
@@ -81,6 +91,10 @@ class Series:
     @property
     def max_lag(self) -> int:
         return self.sample.values.shape[1] - 1
+
+    def fingerprint(self) -> list[int]:
+        """Return checksums by which a checkpoint knows its data, whatever the mesh."""
+        return [int(self.signature), int(self.checksum), int(self.contents)]
 
     def subset(self, mask: Any) -> "Series":
         """Return the panel with only the rows where `mask` is true eligible. Lags still read the others."""
@@ -100,17 +114,17 @@ class Series:
         everywhere = on_each_device(keep, self.mesh, (by_rows(1), by_rows(1), PartitionSpec()), by_rows(1))
         rows = self.rows._replace(outcome=everywhere(self.rows.outcome, self.rows.origin, mask))
         sample = self.sample._replace(outcome=keep(self.sample.outcome, self.sample.origin, mask))
-        return dataclasses.replace(self, rows=rows, sample=sample, **survey(rows.outcome, rows.clusters, self.mesh))
+        return dataclasses.replace(self, rows=rows, sample=sample, **survey(rows, self.mesh))
 
 
-def by_cell(hit: jax.Array, outcome: jax.Array, cell: int) -> Totals:
+def by_cell(hit: jax.Array, outcome: jax.Array, cell: int) -> Cells:
     """Count and sum the outcomes where `hit`, `(..., positions)`, into `(..., cells)`."""
     hit &= ~jnp.isnan(outcome)
     parts = hit.astype(jnp.int32), jnp.where(hit, outcome, 0)
-    return Totals(*(part.reshape(*hit.shape[:-1], -1, cell).sum(axis=-1) for part in parts))
+    return Cells(*(part.reshape(*hit.shape[:-1], -1, cell).sum(axis=-1) for part in parts))
 
 
-def by_cluster(cells: Totals, clusters: jax.Array) -> Totals:
+def by_cluster(cells: Cells, clusters: jax.Array) -> Totals:
     """Sum `(patterns, cells)` into `(patterns, PERIODS + GROUPS)`."""
 
     def scattered(part: jax.Array) -> jax.Array:
@@ -121,33 +135,24 @@ def by_cluster(cells: Totals, clusters: jax.Array) -> Totals:
         member = (clusters[..., None] == jnp.arange(PERIODS + GROUPS)).any(axis=0).astype(part.dtype)
         return jnp.dot(part, member, precision="highest")
 
-    return Totals(scattered(cells.rows), lax.platform_dependent(cells.outcomes, cpu=scattered, default=multiplied))
+    outcomes = lax.platform_dependent(cells.outcomes, cpu=scattered, default=multiplied)
+    return Totals(scattered(cells.rows), outcomes, (cells.rows > 0).sum(axis=1))
 
 
-def over_devices(work: Any, mesh: Mesh | None, rows: Any, *whole: Any) -> Any:
-    """Return `work(rows, *whole)`, summed over the devices' shares of `rows`. Nothing else crosses between them."""
-
-    def local(*arrays: Any) -> Any:
-        return work(*arrays) if mesh is None else lax.psum(work(*arrays), AXIS)
-
-    inputs = (jax.tree.map(lambda array: by_rows(array.ndim), rows), *[PartitionSpec()] * len(whole))
-    return on_each_device(local, mesh, inputs, PartitionSpec())(rows, *whole)
-
-
-@jax.jit(static_argnums=2)
-def survey(outcome: jax.Array, clusters: jax.Array, mesh: Mesh | None) -> dict[str, Any]:
+@jax.jit(static_argnums=1)
+def survey(rows: Rows, mesh: Mesh | None) -> dict[str, Any]:
     """Return the fields of `Series` that follow from its eligible rows."""
 
-    def local(rows: tuple[jax.Array, jax.Array]) -> tuple[Totals, jax.Array, jax.Array]:
-        outcome, clusters = rows
+    def local(rows: Rows) -> tuple[Totals, jax.Array, jax.Array]:
+        _, outcome, origin, clusters = rows
         known = ~jnp.isnan(outcome)
         totals = by_cluster(by_cell(known[None], outcome, len(outcome) // clusters.shape[1]), clusters)
-        words = scramble(lax.bitcast_convert_type(outcome, jnp.uint32) + scramble(lax.iota(jnp.uint32, len(known))))
-        return Totals(totals.rows[0], totals.outcomes[0]), jnp.nansum(outcome**2), words.sum(where=known)
+        words = scramble(lax.bitcast_convert_type(outcome, jnp.uint32) + scramble(origin.astype(jnp.uint32)))
+        return Totals(*(part[0] for part in totals)), jnp.nansum(outcome**2), words.sum(where=known)
 
-    eligible, squares, contents = over_devices(local, mesh, (outcome, clusters))
-    rows = jnp.maximum(eligible.rows[:PERIODS].sum(), 1)
-    variance = squares / rows - jnp.square(eligible.outcomes[:PERIODS].sum() / rows)
+    eligible, squares, contents = over_devices(local, mesh, rows)
+    count = jnp.maximum(eligible.rows[:PERIODS].sum(), 1)
+    variance = squares / count - jnp.square(eligible.outcomes[:PERIODS].sum() / count)
     return {"eligible": eligible, "deviation": jnp.sqrt(jnp.maximum(variance, 1e-30)), "contents": contents}
 
 

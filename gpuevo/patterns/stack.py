@@ -12,13 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from gpuevo.bitmaps.devices import over_devices
+from gpuevo.bitmaps.layout import round_up
 from gpuevo.engine.selection import take
 from gpuevo.patterns.evidence import Evidence, plain_evidence
-from gpuevo.patterns.postfix import ADD, MOST_NODES, NOT, TERM, Program, running_sum, subtree_starts
-from gpuevo.patterns.series import Rows, Sample, Series, over_devices
+from gpuevo.patterns.postfix import ADD, MOST_NODES, NOT, PADDING, TERM, Program, running_sum, subtree_starts
+from gpuevo.patterns.series import Rows, Sample, Series
 
 REGISTERS = 4
-UNROLLED = (7, 15, 23, 31)  # operators; a program runs in the first kernel that holds it
+FUSED = 7  # operators in one pass; the time that XLA takes to compile grows steeply with more
 
 # In the order of `SYMBOLS`, from `ADD` on. `not` is given its operand twice.
 OPERATIONS: tuple[Callable[[Any, Any], jax.Array], ...] = (
@@ -38,7 +40,7 @@ def on_a_stack(rows: Rows | Sample, program: Program, views: int) -> jax.Array:
     def leaf(node: Program, *_: jax.Array) -> jax.Array:
         return jnp.where(node.symbol == TERM, rows.term(node.column * views + node.view, node.lag), node.constant)
 
-    kinds = [leaf, *(functools.partial(operate, operation) for operation in OPERATIONS)]
+    kinds: list[Any] = [leaf, *(functools.partial(operate, operation) for operation in OPERATIONS)]
 
     def visit(place: jax.Array, stack: jax.Array) -> jax.Array:
         node, top = take(program, place), height[place] - 1
@@ -48,42 +50,45 @@ def on_a_stack(rows: Rows | Sample, program: Program, views: int) -> jax.Array:
     return lax.fori_loop(0, program.size, visit, jnp.empty((MOST_NODES // 2 + 1, positions), jnp.float32))[0] == 1
 
 
-def _instructions(program: Program, views: int) -> tuple[Any, jax.Array]:
-    """Return each operator with its two operands, leaves folded in, and the number of the kernel that holds them."""
-    places, operates = np.arange(MOST_NODES), program.arity > 0
+def _instructions(program: Program, views: int) -> tuple[Any, jax.Array, jax.Array]:
+    """Return each operator with its two operands, leaves folded in; their number; and whether the registers do."""
+    places, slots = np.arange(MOST_NODES), np.arange(round_up(MOST_NODES, FUSED))
     right = np.maximum(places - 1, 0)
     left = jnp.where(program.symbol == NOT, right, subtree_starts(program)[right] - 1)
-    rank = running_sum(operates.astype(jnp.int32))
-    at = jnp.minimum((rank <= np.arange(UNROLLED[-1])[:, None]).sum(axis=1), MOST_NODES - 1)
-    symbol = jnp.where(np.arange(UNROLLED[-1]) < rank[-1], program.symbol[at], 0)
+    rank = running_sum((program.arity > 0).astype(jnp.int32))
+    at = jnp.minimum((rank <= slots[:, None]).sum(axis=1), MOST_NODES - 1)
+    symbol = jnp.where(slots < rank[-1], program.symbol[at], PADDING)
     operands = take(program, jnp.stack([left[at], jnp.maximum(at - 1, 0)], axis=1))
-    stacked, is_term = (
-        (operands.symbol >= ADD) | (symbol == 0)[:, None],
-        (operands.symbol == TERM) & (symbol > 0)[:, None],
-    )
+    stacked = (operands.symbol >= ADD) | (symbol == PADDING)[:, None]  # padding hands the top on unchanged
+    is_term = (operands.symbol == TERM) & ~stacked
     # Every slot loads. Those that need nothing all read one column, which then stays in the cache.
     feature, lag = jnp.where(is_term, operands.column * views + operands.view, 0), jnp.where(is_term, operands.lag, 0)
-    popped = jnp.where(symbol >= NOT, stacked[:, 1], jnp.where(symbol == 0, 1, stacked.sum(axis=1)))
-    too_deep = running_sum(1 - popped).max() > REGISTERS
-    kernel = jnp.where(too_deep, len(UNROLLED), (rank[-1] > np.array(UNROLLED)).sum())
-    return (symbol, popped, stacked, is_term, feature, lag, operands.constant), kernel
+    popped = jnp.where((symbol == NOT) | (symbol == PADDING), stacked[:, 1], stacked.sum(axis=1))
+    instructions = symbol, popped, stacked, is_term, feature, lag, operands.constant
+    return instructions, rank[-1], running_sum(1 - popped).max() <= REGISTERS
 
 
-def _unrolled(length: int, rows: Rows, instructions: Any) -> jax.Array:
-    stack, known = [jnp.zeros_like(rows.outcome)] * REGISTERS, jnp.zeros_like(rows.outcome)
-    for step in range(length):
-        symbol, popped, stacked, is_term, feature, lag, constant = (part[step] for part in instructions)
-        left, right = (jnp.where(is_term[side], rows.term(feature[side], lag[side]), constant[side]) for side in (0, 1))
-        left = jnp.where(stacked[0], jnp.where(popped == 2, stack[1], stack[0]), left)
-        right = jnp.where(stacked[1], stack[0], right)
-        known += left * 0 + right * 0  # NaN from the first operand that is not finite
-        value = right
-        for number, operation in enumerate(OPERATIONS, ADD):
-            value = jnp.where(symbol == number, operation(left, right).astype(jnp.float32), value)
-        below = [*stack[2:], stack[-1]]
-        rest = zip(stack, stack[1:], below, strict=False)
-        stack = [value, *(jnp.where(popped == 0, up, jnp.where(popped == 1, same, down)) for up, same, down in rest)]
-    return stack[0] + known == 1
+def in_registers(rows: Rows, instructions: Any, count: jax.Array) -> jax.Array:
+    """Return which positions match. Each pass over the rows applies several operators, chosen by `where`."""
+
+    def one_pass(number: jax.Array, stack: list[jax.Array]) -> list[jax.Array]:
+        some = [lax.dynamic_slice_in_dim(part, number * FUSED, FUSED) for part in instructions]
+        for symbol, popped, stacked, is_term, feature, lag, constant in zip(
+            *lax.optimization_barrier(some), strict=True
+        ):
+            left, right = (
+                jnp.where(is_term[side], rows.term(feature[side], lag[side]), constant[side]) for side in (0, 1)
+            )
+            left = jnp.where(stacked[0], jnp.where(popped == 2, stack[1], stack[0]), left)
+            right = value = jnp.where(stacked[1], stack[0], right)
+            for each, operation in enumerate(OPERATIONS, ADD):
+                value = jnp.where(symbol == each, operation(left, right).astype(jnp.float32), value)
+            moves = zip(stack, stack[1:], [*stack[2:], stack[-1]], strict=False)
+            rest = [jnp.where(popped == 0, up, jnp.where(popped == 1, same, down)) for up, same, down in moves]
+            stack = [value + left * 0 + right * 0, *rest]  # NaN if an operand is not finite
+        return stack
+
+    return lax.fori_loop(0, -(-count // FUSED), one_pass, [jnp.zeros_like(rows.outcome)] * REGISTERS)[0] == 1
 
 
 def _summed(hit: jax.Array, rows: Rows) -> tuple[jax.Array, jax.Array]:
@@ -100,10 +105,10 @@ def stack_form(rows: Rows, program: Program, views: int) -> tuple[jax.Array, jax
 
 
 def register_form(rows: Rows, program: Program, views: int) -> tuple[jax.Array, jax.Array]:
-    """Return the same in one fused pass. The rare program that does not fit the registers takes the stack."""
-    instructions, kernel = _instructions(program, views)
-    kernels = [lambda length=length: _summed(_unrolled(length, rows, instructions), rows) for length in UNROLLED]
-    return lax.switch(kernel, [*kernels, lambda: stack_form(rows, program, views)])
+    """Return the same in a few fused passes. The rare program that does not fit the registers takes the stack."""
+    instructions, count, fits = _instructions(program, views)
+    fused = functools.partial(in_registers, rows, instructions, count)
+    return _summed(lax.cond(fits, fused, lambda: on_a_stack(rows, program, views)), rows)
 
 
 @jax.jit(static_argnames="form")
@@ -116,7 +121,8 @@ def evaluate(data: Series, program: Program, form: Any = None) -> Evidence:
 
     # Batched as it stands, every program would run every kernel.
     count = jax.custom_batching.sequential_vmap(lambda rows, program: over_devices(local, data.mesh, rows, program))
-    return plain_evidence(data, *count(data.rows, program), program.size)
+    matches, total = count(data.rows, program)
+    return plain_evidence(data, matches, total, program.size)
 
 
 def on_sample(data: Series, program: Program) -> jax.Array:

@@ -8,13 +8,15 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from gpuevo.bitmaps.devices import over_devices
+from gpuevo.bitmaps.layout import round_up
 from gpuevo.engine.selection import take
 from gpuevo.patterns.evidence import Evidence, spread_evidence
 from gpuevo.patterns.genome import Genome, Read, addresses, every_clause, nodes, verdicts
-from gpuevo.patterns.series import Rows, Series, Totals, by_cell, by_cluster, over_devices
+from gpuevo.patterns.series import Cells, Rows, Series, Totals, by_cell, by_cluster
 
 TILE = 4096  # positions
-MOST_CELLS = 2**24  # of all the patterns that are counted at once, which bounds the temporaries
+BATCH = 64  # patterns that are counted at once; each takes a byte or two for every position
 
 
 def matching(genome: Genome, feature: jax.Array, lag: jax.Array, needed: jax.Array, read: Read) -> jax.Array:
@@ -30,11 +32,11 @@ def resolved(genome: Genome, views: int) -> tuple[Genome, jax.Array, jax.Array, 
     return genome, *addresses(genome, views), every_clause(genome)
 
 
-def in_tiles(rows: Rows, *patterns: Any, tile: int = TILE) -> Totals:
+def in_tiles(rows: Rows, *patterns: Any, tile: int = TILE) -> Cells:
     """Count all patterns on one tile of rows before the next, so that they share its columns in the GPU's cache."""
     cell = len(rows.outcome) // rows.clusters.shape[1]
 
-    def count(start: jax.Array, outcome: jax.Array) -> Totals:
+    def count(start: jax.Array, outcome: jax.Array) -> Cells:
         read = functools.partial(rows.term, start=start, length=tile)
         return by_cell(jax.vmap(functools.partial(matching, read=read))(*patterns), outcome, cell)
 
@@ -42,10 +44,10 @@ def in_tiles(rows: Rows, *patterns: Any, tile: int = TILE) -> Totals:
     return jax.tree.map(lambda part: part.swapaxes(0, 1).reshape(part.shape[1], -1), cells)
 
 
-def in_turn(rows: Rows, *patterns: Any) -> Totals:
+def in_turn(rows: Rows, *patterns: Any) -> Cells:
     """Count one pattern after another, and only the conditions that it uses, which is what suits a CPU."""
 
-    def count(pattern: tuple[Genome, jax.Array, jax.Array, jax.Array]) -> Totals:
+    def count(pattern: tuple[Genome, jax.Array, jax.Array, jax.Array]) -> Cells:
         genome, feature, lag, needed = pattern
         order = jnp.argsort(~genome.used)
 
@@ -70,16 +72,10 @@ def evaluate(data: Series, genomes: Genome, form: Any = None) -> Evidence:
             cells = lax.platform_dependent(rows, *patterns, cpu=form or in_turn, default=form or in_tiles)
             return by_cluster(cells, rows.clusters)
 
-        number = len(genomes.clause)
-        batch = max(
-            size
-            for size in range(1, number + 1)
-            if number % size == 0 and (size == 1 or size * rows.clusters.shape[1] <= MOST_CELLS)
-        )
-        if batch == number:
+        if (number := len(genomes.clause)) <= BATCH:
             return count(patterns)
-        batches = jax.tree.map(lambda part: part.reshape(-1, batch, *part.shape[1:]), patterns)
-        return jax.tree.map(lambda part: part.reshape(number, -1), lax.map(count, batches))
+        batches = take(patterns, jnp.minimum(jnp.arange(round_up(number, BATCH)), number - 1).reshape(-1, BATCH))
+        return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[:number], lax.map(count, batches))
 
     totals = over_devices(local, data.mesh, data.rows, patterns)
     return jax.vmap(lambda matched, genome: spread_evidence(data, matched, nodes(genome)))(totals, genomes)

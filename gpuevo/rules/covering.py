@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -76,6 +76,8 @@ class Covering:
     selection: Callable[..., jax.Array] | None = settings.function()
     crossover: Callable[..., Genome] | None = settings.function()
     mutation: Callable[..., Genome] | None = settings.function()
+
+    INDIVIDUAL: ClassVar = ("genomes", "fitness")
 
     def init(self, key: jax.Array, data: Table) -> State:
         """Return empty lists. Every other one has the heaviest class as its default, and the rest take turns."""

@@ -1,7 +1,7 @@
 """`PGA.paper()`: the algorithm of Beheshti Roui et al. (2021), section 4, on bitmaps."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -127,6 +127,8 @@ class PGA:
     selection: Callable[..., jax.Array] | None = settings.function()
     crossover: Callable[..., Chromosome] | None = settings.function()
     mutation: Callable[..., Chromosome] | None = settings.function()
+
+    INDIVIDUAL: ClassVar = ("genes", "counts", "fitness")
 
     @staticmethod
     def paper(**changes: Any) -> "PGA":

@@ -5,11 +5,13 @@ from typing import Any
 
 from jax.sharding import Mesh
 
-from gpuevo.bitmaps.devices import MemoryBudget
-from gpuevo.bitmaps.index import build_table, capacity
+from gpuevo.bitmaps.preparing import prepare_table
 from gpuevo.bitmaps.table import Table
+from gpuevo.engine.memory import MemoryBudget
 from gpuevo.tables.encoding import ClassWeight, ColumnNames, encode
 from gpuevo.tables.schema import Schema
+
+ROW_BYTES = 20  # of temporaries in a generation: every list holds the covers of a few rules
 
 
 def prepare(
@@ -23,6 +25,6 @@ def prepare(
     mesh: Mesh | None = None,
 ) -> tuple[Table, Schema]:
     """Return `data` and `schema`. The arguments are those of `trees.prepare`, and either's data suits both."""
-    fits = functools.partial(capacity, memory_budget)
-    encoded, schema = encode(X, y, categorical, class_weight, schema, fits)
-    return build_table(encoded, mesh), schema
+    return prepare_table(
+        functools.partial(encode, X, y, categorical, class_weight, schema), ROW_BYTES, memory_budget, mesh
+    )

@@ -9,7 +9,6 @@ import numpy as np
 from gpuevo.rules.model import Rule, RuleList
 from gpuevo.rules.simplifying import Conditions, loosened
 from gpuevo.tables.conditions import Among, Condition, Range
-from gpuevo.tables.frames import as_labels
 from gpuevo.tables.thresholds import between
 
 
@@ -25,8 +24,7 @@ def refine(rules: RuleList, X: Any, y: Any) -> RuleList:
     """
     schema = rules.schema
     values, length = schema.values(X, (condition.column for rule in rules for condition in rule.conditions))
-    classes, labels = as_labels(y, length)
-    labels = schema.label_places(classes)[labels]
+    labels = schema.labels(y, length)
     draft: list[tuple[Conditions, int]] = [(rule.conditions, rule.label) for rule in rules]
 
     def meets(conditions: Conditions, among: np.ndarray) -> np.ndarray:

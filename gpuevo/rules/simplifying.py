@@ -3,25 +3,9 @@
 import dataclasses
 from collections.abc import Iterable
 
-from gpuevo.tables.conditions import Among, Condition, Range
+from gpuevo.tables.conditions import Condition, Range, both
 
 Conditions = tuple[Condition, ...]
-
-
-def both(first: Condition, second: Condition) -> Condition:
-    """Return the condition that two conditions on one column make together."""
-    if isinstance(first, Range) and isinstance(second, Range):
-        low = max((bound for bound in (first.low, second.low) if bound is not None), default=None)
-        high = min((bound for bound in (first.high, second.high) if bound is not None), default=None)
-        joined = dataclasses.replace(first, low=low, high=high, missing=first.missing and second.missing)
-        return dataclasses.replace(joined, low=0.0, high=0.0) if joined.empty else joined
-    assert isinstance(first, Among) and isinstance(second, Among)
-    if first.inverted and second.inverted:
-        return dataclasses.replace(first, codes=first.codes | second.codes)
-    listing, other = (second, first) if first.inverted else (first, second)
-    return dataclasses.replace(
-        listing, codes=listing.codes - other.codes if other.inverted else listing.codes & other.codes
-    )
 
 
 def impossible(condition: Condition) -> bool:

@@ -1,43 +1,45 @@
 """From the user's table to a schema, and to the codes and tests that an index is built from."""
 
+import contextlib
 import dataclasses
-import math
-import os
-import warnings
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuevo.tables.categories import describe_categories, doubts_about
-from gpuevo.tables.columns import GRID, MOST_CODES, UNSEEN, CodeTests, Column, NumericColumn
-from gpuevo.tables.frames import (
-    Factors,
-    Frame,
-    as_frame,
-    as_labels,
-    as_numbers,
-    factorize,
-    is_declared_categorical,
-    listed,
-)
+from gpuevo.tables import describing, pieces
+from gpuevo.tables.columns import GRID, UNSEEN, CodeTests, Column, NumericColumn
+from gpuevo.tables.frames import Frame, listed
 from gpuevo.tables.schema import Schema
-from gpuevo.tables.thresholds import STUDIED_ROWS, choose_thresholds
 
-T = TypeVar("T")
 ClassWeight = Mapping[Any, float] | str | None
 ColumnNames = Iterable[str | int] | str | int | None
 Capacity = Callable[[int, int, int, int], int]  # rows, columns, classes, fewest tests -> most tests
 
-PIECE_ROWS = 2**20
+
+class Hosts(NamedTuple):
+    """The processes that each hold some rows of one table, in their order. By default there is one."""
+
+    number: int = 0
+    gather: pieces.Gather = lambda summary: [summary]
+    failing_together: Callable[[], contextlib.AbstractContextManager] = contextlib.nullcontext
+
+
+class Piece(NamedTuple):
+    """Some rows in codes, sorted by class."""
+
+    codes: np.ndarray  # (columns, rows), uint16
+    origin: np.ndarray  # (rows,): each one's number in the whole table
+    class_rows: np.ndarray
+    checksum: int  # a sum over rows, so it does not depend on how they are cut up
 
 
 class Encoded(NamedTuple):
     """A table in codes. Only columns that have tests are in it, and test 0 passes every row."""
 
-    codes: list[np.ndarray]  # (rows,) uint16 for each column
-    labels: np.ndarray  # (rows,)
+    pieces: Callable[[], Iterator[Piece]]  # reads this process's rows
+    class_rows: np.ndarray  # (classes,), in this process
     class_weight: np.ndarray  # (classes,)
     first_tests: np.ndarray  # (columns + 1,)
     low: np.ndarray  # (tests,), as in `CodeTests`
@@ -51,45 +53,66 @@ class Encoded(NamedTuple):
 
 
 def encode(
-    X: Any, y: Any, categorical: ColumnNames, class_weight: ClassWeight, schema: Schema | None, fits: Capacity
+    X: Any,
+    y: Any,
+    categorical: ColumnNames,
+    class_weight: ClassWeight,
+    schema: Schema | None,
+    fits: Capacity,
+    *others: Any,
 ) -> tuple[Encoded, Schema]:
-    """Encode `X` and `y` under `schema`, or under a new one with as many tests as `fits` allows."""
-    frame = as_frame(X)
-    if frame.rows == 0:
-        raise ValueError("the table has no rows (0 samples)")
-    classes, labels = as_labels(y, frame.rows)
+    """Encode `X` and `y` under `schema`, or under a new one with as many tests as `fits` allows.
+
+    Where other processes hold more of the table, `others` are the fields of `Hosts`.
+    """
+    hosts = Hosts(*others)
+    if schema is not None and not isinstance(schema, Schema):
+        raise ValueError(f"schema must be one that prepare returned, not a {type(schema).__name__}")
+    if schema is not None and categorical is not None:
+        raise ValueError("the schema already says which columns are categorical; give one or the other")
+    with hosts.failing_together():
+        frame, y = pieces.open_table(X, y)
+        if frame.rows == 0:
+            raise ValueError("the table has no rows (0 samples)")
+        own_classes, labels = pieces.read_labels(y, frame.rows)
+    names, lengths, seen = zip(*hosts.gather((frame.names, frame.rows, own_classes)), strict=True)
+    classes = pieces.united_classes(seen) if schema is None else schema.classes
+    with hosts.failing_together():
+        labels = pieces.renumbered(labels, own_classes, classes)
+    own_rows, first_row = pieces.count_labels(labels, len(classes)), sum(lengths[: hosts.number])
+    weights = class_weights(class_weight, classes, np.sum(hosts.gather(own_rows), axis=0))
+
     if schema is None:
         if len(classes) < 2:
             raise ValueError(f"the target has only one class, {listed(classes.tolist())}; two are needed")
-        weights = class_weights(class_weight, classes, labels)
-        capacity = fits(frame.rows, len(frame.columns), len(classes), 3 * len(frame.columns) + 1)
-        columns = _describe(frame, frame.positions(categorical), labels, capacity - 1)
+        if len(set(names)) > 1:
+            raise ValueError("every process must give the same columns, in the same order")
+        capacity = fits(sum(lengths), len(frame.columns), len(classes), 3 * len(frame.columns) + 1)
+        studied = describing.studied_rows(sum(lengths)) - first_row
+        studied = studied[(studied >= 0) & (studied < frame.rows)]
+        columns = _describe(frame, frame.positions(categorical), studied, labels[studied], capacity - 1, hosts)
         schema = Schema(columns, classes, weights, frame.labels is not None)
     else:
-        if not isinstance(schema, Schema):
-            raise ValueError(f"schema must be one that prepare returned, not a {type(schema).__name__}")
-        if categorical is not None:
-            raise ValueError("the schema already says which columns are categorical; give one or the other")
-        labels = schema.label_places(classes)[labels]
-        if class_weight is not None:
-            weights = class_weights(class_weight, schema.classes, labels)
-            schema = dataclasses.replace(schema, class_weight=weights)
-        capacity = fits(frame.rows, len(schema.columns), len(schema.classes), int(schema.first_tests[-1]))
+        schema = schema if class_weight is None else dataclasses.replace(schema, class_weight=weights)
+        capacity = fits(sum(lengths), len(schema.columns), len(classes), int(schema.first_tests[-1]))
+    if len(set(hosts.gather((schema.signature, schema.class_weight.tobytes())))) > 1:
+        raise ValueError("the processes must give the same schema and the same arguments")
 
-    places, raw = [place for place, column in enumerate(schema.columns) if column.test_count], schema.match(frame)
-    tested = [(schema.columns[place], raw[place]) for place in places]
+    with hosts.failing_together():
+        places, raw = [place for place, column in enumerate(schema.columns) if column.test_count], schema.match(frame)
+    tested = [schema.columns[place] for place in places]
     always = CodeTests(np.array([0]), np.array([UNSEEN]), np.array([0]))
-    low, high, mask = map(np.concatenate, zip(always, *(column.tests() for column, _ in tested), strict=True))
+    low, high, mask = map(np.concatenate, zip(always, *(column.tests() for column in tested), strict=True))
     encoded = Encoded(
-        codes=_codes(tested, frame.rows),
-        labels=labels,
+        pieces=functools.partial(_coded, tested, [raw[place] for place in places], labels, len(classes), first_row),
+        class_rows=own_rows,
         class_weight=schema.class_weight,
         first_tests=np.unique(schema.first_tests),
         low=low,
         high=high,
         mask=mask,
-        boundary=np.concatenate([np.array([False]), *(column.boundaries() for column, _ in tested)]),
-        entries=[column.entries() for column, _ in tested],
+        boundary=np.concatenate([np.array([False]), *(column.boundaries() for column in tested)]),
+        entries=[column.entries() for column in tested],
         grid=np.array([_numbered_grid(schema, place) for place in places], int).reshape(-1, GRID),
         signature=schema.signature,
         capacity=capacity,
@@ -97,13 +120,12 @@ def encode(
     return encoded, schema
 
 
-def class_weights(class_weight: ClassWeight, classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def class_weights(class_weight: ClassWeight, classes: np.ndarray, class_rows: np.ndarray) -> np.ndarray:
     """Return each class's weight, as scikit-learn reads `class_weight`."""
     if class_weight is None:
         return np.ones(len(classes), np.float32)
     if isinstance(class_weight, str) and class_weight == "balanced":
-        rows = np.bincount(labels, minlength=len(classes))
-        return (len(labels) / len(classes) / np.maximum(rows, 1)).astype(np.float32)
+        return (class_rows.sum() / len(classes) / np.maximum(class_rows, 1)).astype(np.float32)
     if not isinstance(class_weight, Mapping):
         raise ValueError(f"class_weight must be 'balanced' or a dict of labels, not {class_weight!r}")
     known = classes.tolist()
@@ -121,70 +143,37 @@ def _numbered_grid(schema: Schema, place: int) -> np.ndarray:
     return (column.grid() + schema.first_tests[place]) * (1 if isinstance(column, NumericColumn) else -1)
 
 
-def _in_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    # NumPy sorts and searches without the interpreter lock.
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
-        return list(pool.map(work, items))
+def _describe(
+    frame: Frame, categorical: set[int], studied: np.ndarray, labels: np.ndarray, capacity: int, hosts: Hosts
+) -> tuple[Column, ...]:
+    """Return the columns that all processes' rows together call for. Only their `studied` rows are exchanged."""
+    declared = describing.declared_text(frame, categorical)
+    surveys: dict[int, Any] = dict.fromkeys(range(len(frame.columns)))
+    as_text = set().union(*hosts.gather(declared))
+    while places := [place for place, survey in surveys.items() if survey is None]:
+        with hosts.failing_together():
+            own = describing.survey_columns(frame, places, as_text, studied)
+        surveys.update(zip(places, map(describing.joined, zip(*hosts.gather(own), strict=True)), strict=True))
+        as_text = set(places)  # any that is still in doubt has text somewhere
+    return describing.describe(
+        frame.names, list(surveys.values()), declared, np.concatenate(hosts.gather(labels)), capacity
+    )
 
 
-def _codes(tested: list[tuple[Column, Any]], rows: int) -> list[np.ndarray]:
-    codes = [np.empty(rows, np.uint16) for _ in tested]
+def _coded(columns: list[Column], raw: list[Any], labels: np.ndarray, classes: int, first_row: int) -> Iterator[Piece]:
+    def code(piece: tuple[slice, list[Any]]) -> Piece:
+        rows, values = piece
+        order = np.argsort(labels[rows], kind="stable")
+        origin, codes = (
+            (order + first_row + rows.start).astype(np.int32),
+            np.empty((len(columns), len(order)), np.uint16),
+        )
+        marks = origin.astype(np.uint32) * np.uint32(2**16 + 1) + labels[rows][order]
+        for own, column, given in zip(codes, columns, values, strict=True):
+            column.codes(column.values(given)).take(order, out=own, mode="wrap")
+            marks = marks * np.uint32(0x9E3779B1) + own
+        checksum = int(((marks ^ (marks >> 15)) * np.uint32(0x85EBCA6B) >> 3).sum(dtype=np.uint64))
+        return Piece(codes, origin, np.bincount(labels[rows], minlength=classes), checksum)
 
-    def fill(task: tuple[int, int]) -> None:
-        (column, raw), piece = tested[task[0]], slice(task[1], task[1] + PIECE_ROWS)
-        codes[task[0]][piece] = column.codes(column.values(getattr(raw, "iloc", raw)[piece]))
-
-    _in_threads(fill, [(place, start) for start in range(0, rows, PIECE_ROWS) for place in range(len(codes))])
-    return codes
-
-
-def _describe(frame: Frame, categorical: set[int], labels: np.ndarray, capacity: int) -> tuple[Column, ...]:
-    """Return the columns, with `capacity` tests shared between them as evenly as their needs allow."""
-    studied: Any = slice(None)
-    if frame.rows > STUDIED_ROWS:
-        studied = np.sort(np.random.default_rng(0).integers(frame.rows, size=STUDIED_ROWS))
-
-    doubts: list[str] = []
-
-    def study(place: int) -> tuple[Callable[[int], Column], int]:
-        """Return a function that describes the column with at most so many tests, and how many it wants."""
-        name, raw = frame.names[place], frame.columns[place]
-        as_text = place in categorical or is_declared_categorical(raw)
-        read = (factorize if as_text else as_numbers)(raw, f"column {name!r}")
-        if isinstance(read, Factors):
-            doubts.extend([] if as_text else doubts_about(name, read))
-            whole = describe_categories(name, read, labels, 2 * MOST_CODES)
-            return (
-                lambda most: whole if whole.test_count <= most else describe_categories(name, read, labels, most)
-            ), whole.test_count
-
-        if getattr(getattr(raw, "dtype", None), "kind", "") in ("i", "u") and (np.abs(read) > 2**53).any():
-            doubts.append(f"column {name!r} has whole numbers beyond 2**53, where close ones are taken as equal")
-        gaps = bool(np.isnan(read).any())
-        present = ~np.isnan(read[studied])
-        values, classes = read[studied][present], labels[studied][present]
-
-        def numeric(most: int) -> Column:
-            if not len(values):
-                return NumericColumn(name, np.empty(0), np.empty(0, bool), None)
-            room = min(MOST_CODES, (most - gaps) // (1 + gaps))
-            thresholds, boundary, median = choose_thresholds(values, classes, room)
-            return NumericColumn(name, thresholds, boundary, None if gaps else median)
-
-        return numeric, min(MOST_CODES, max(len(np.unique(values)) - 1, 0)) * (1 + gaps) + gaps
-
-    describers, wanted = zip(*_in_threads(study, range(len(frame.columns))), strict=True)
-    for doubt in sorted(doubts):
-        warnings.warn(doubt, stacklevel=4)
-    most = _fair_share(wanted, capacity)
-    return tuple(_in_threads(lambda describe: describe(most), describers))
-
-
-def _fair_share(wanted: Iterable[int], capacity: int) -> int:
-    """Return the highest cap on each of `wanted` that keeps their sum within `capacity`."""
-    needs = sorted(wanted)
-    for served, need in enumerate(needs):
-        if need > (share := math.floor(capacity / (len(needs) - served))):
-            return share
-        capacity -= need
-    return max(needs[-1], 3)
+    rows = min(pieces.piece_rows(len(columns)), max(-(-len(labels) // pieces.THREADS), 2**14))
+    return pieces.in_threads(code, pieces.in_pieces(raw, len(labels), rows))

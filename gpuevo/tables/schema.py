@@ -11,6 +11,7 @@ import numpy as np
 from gpuevo.tables.columns import Column, NumericColumn
 from gpuevo.tables.conditions import Condition, shown
 from gpuevo.tables.frames import as_frame, listed
+from gpuevo.tables.pieces import read_labels, renumbered
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -88,12 +89,10 @@ class Schema:
         columns = zip(places, self.match(frame, places), strict=True)
         return {place: self.columns[place].values(raw) for place, raw in columns}, frame.rows
 
-    def label_places(self, classes: np.ndarray) -> np.ndarray:
-        """Return where each of `classes` stands among the training classes."""
-        known = {label: place for place, label in enumerate(self.classes.tolist())}
-        if unknown := [label for label in classes.tolist() if label not in known]:
-            raise ValueError(f"y holds classes that training did not have: {listed(unknown)}")
-        return np.array([known[label] for label in classes.tolist()], np.min_scalar_type(len(known)))
+    def labels(self, y: Any, rows: int) -> np.ndarray:
+        """Return where each row's label stands among the training classes."""
+        classes, labels = read_labels(y, rows)
+        return renumbered(labels, classes, self.classes)
 
     def shares(self, counts: np.ndarray) -> np.ndarray:
         """Return class probabilities from class counts, by weight; equal ones where there are no rows."""

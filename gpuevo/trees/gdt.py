@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -66,6 +66,8 @@ class GDT:
     selection: Callable[..., jax.Array] | None = settings.function()
     crossover: Callable[..., Genome] | None = settings.function()
     mutation: Callable[..., Genome] | None = settings.function()
+
+    INDIVIDUAL: ClassVar = ("genomes", "fitness")
 
     @staticmethod
     def paper(**changes: Any) -> "GDT":

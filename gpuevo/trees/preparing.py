@@ -5,11 +5,13 @@ from typing import Any
 
 from jax.sharding import Mesh
 
-from gpuevo.bitmaps.devices import MemoryBudget
-from gpuevo.bitmaps.index import build_table, capacity
+from gpuevo.bitmaps.preparing import prepare_table
 from gpuevo.bitmaps.table import Table
+from gpuevo.engine.memory import MemoryBudget
 from gpuevo.tables.encoding import ClassWeight, ColumnNames, encode
 from gpuevo.tables.schema import Schema
+
+ROW_BYTES = 1  # of temporaries in a generation
 
 
 def prepare(
@@ -26,14 +28,17 @@ def prepare(
 
     Args:
         X: An array or a data frame. Text, boolean and pandas categorical columns are unordered; numbers are
-            ordered. Any column may have missing values.
-        y: One label for each row.
+            ordered. Any column may have missing values. A memory map, or the path of a Parquet file, is read
+            in pieces.
+        y: One label for each row; with a Parquet file, or the name of its column.
         categorical: Names or positions of columns of numbers that are to be read as unordered.
         class_weight: `"balanced"`, or a dict from label to what a row of that class counts for.
         schema: An earlier schema, to encode these rows like those.
         memory_budget: The most device memory to take, in bytes or as text like `"2GB"`. Thresholds are thinned
             to fit it. The default is a fixed share of one device's memory.
-        mesh: A mesh with one axis, over whose devices the rows are spread.
+        mesh: A mesh with one axis, over whose devices the rows are spread. If it spans processes, each gives
+            only its own rows, and the table is theirs end to end.
     """
-    encoded, schema = encode(X, y, categorical, class_weight, schema, functools.partial(capacity, memory_budget))
-    return build_table(encoded, mesh), schema
+    return prepare_table(
+        functools.partial(encode, X, y, categorical, class_weight, schema), ROW_BYTES, memory_budget, mesh
+    )

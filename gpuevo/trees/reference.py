@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gpuevo.tables.frames import as_labels
 from gpuevo.tables.schema import Schema
 from gpuevo.trees.genome import max_depth
 
@@ -14,8 +13,7 @@ from gpuevo.trees.genome import max_depth
 def count_by_routing(tests: np.ndarray, schema: Schema, X: Any, y: Any) -> jax.Array:
     """Return the rows of each class in each node of one tree, `(slots, classes)`, from the raw values."""
     values, rows = schema.values(X, range(len(schema.columns)))
-    present, labels = as_labels(y, rows)
-    labels, classes = schema.label_places(present)[labels].astype(int), len(schema.classes)
+    labels, classes = schema.labels(y, rows).astype(int), len(schema.classes)
     goes_left = np.ones((len(tests), rows), bool)
     for node in np.flatnonzero(tests > 0):
         condition = schema.condition(int(tests[node]))

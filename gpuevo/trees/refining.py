@@ -7,7 +7,6 @@ import numpy as np
 
 from gpuevo.tables.columns import NumericColumn
 from gpuevo.tables.conditions import Condition, Range
-from gpuevo.tables.frames import as_labels
 from gpuevo.tables.thresholds import between
 from gpuevo.trees.model import Tree, node_shares, route
 
@@ -22,8 +21,7 @@ def refine(tree: Tree, X: Any, y: Any, min_samples_leaf: int, move: bool) -> Tre
     """
     schema, conditions = tree.schema, dict(tree.conditions)
     values, length = schema.values(X, (condition.column for condition in conditions.values()))
-    classes, labels = as_labels(y, length)
-    labels = schema.label_places(classes)[labels]
+    labels = schema.labels(y, length)
     predicted = node_shares(tree).argmax(axis=1)
     weights = schema.class_weight.astype(np.float64)
 

@@ -46,9 +46,10 @@ extern "C" __global__ void count_matches(
             else {
                 const float b = AT(top--), a = AT(top);
                 missing += a * 0 + b * 0;
-                if (kind < LESS) AT(top) = kind == ADD ? a + b : kind == ADD + 1 ? a - b : kind == ADD + 2 ? a * b : a / b;
-                else if (kind < AND) AT(top) = a < b ? kind <= LESS + 1 : a > b ? kind == LESS + 2 || kind == LESS + 3
-                                                                                : kind != LESS && kind != LESS + 2;
+                if (kind < LESS)
+                    AT(top) = kind == ADD ? a + b : kind == ADD + 1 ? a - b : kind == ADD + 2 ? a * b : a / b;
+                else if (kind < AND)  // which of <, <=, >, >= and == hold, a bit for each
+                    AT(top) = (a < b ? 0b00011 : a > b ? 0b01100 : 0b11010) >> (kind - LESS) & 1;
                 else AT(top) = kind == AND ? a * b : fmaxf(a, b);
             }
         }

@@ -6,19 +6,18 @@ import numpy as np
 
 import gpuevo
 from gpuevo import patterns
+from gpuevo.app.mining_patterns import score_patterns
 from gpuevo.io import generated
-from gpuevo.patterns.judging import Trial, first_test_date
-from gpuevo.patterns.panel import as_panel
 from reproductions.public_data import data_file
 from reproductions.records import arguments, record, timed
 
 # Each matches 2 to 3% of the rows. The last two need noise columns, and one lag of them exactly.
 PLANTED = (
     generated.PLANTED,
-    "close / close[-5] > 1.05 and close / max(high, 60) < 0.82",
+    "close / close[-1] > 1.021 and close / max(high, 20) < 0.92",
     "volume / volume[-2] > 2 and close / mean(close, 10) < 0.965",
     "x0[-3] > 1 and mean(x1, 10) < -0.42",
-    "x2[-7] < -1 and std(close, 20) / close > 0.048",
+    "x2[-7] < -1 and volume / min(volume, 10) > 3.4",
 )
 SHAPES = ((100, 1500), (50, 3000), (200, 750))
 
@@ -74,9 +73,9 @@ def korea(seed: int) -> dict[str, Any]:
     """Mine from the close and from the next open, and score the first kind from the next open too."""
     panel = korean_panel()
     found = {entry: gpuevo.mine_patterns(panel, entry=entry, seed=seed) for entry in ("close", "next_open")}
-    arrays = as_panel(panel)
-    later = Trial(arrays, found["next_open"].question, first_test_date(arrays, None))
-    found["close_from_next_open"] = later.findings([each.pattern for each in found["close"]])  # type: ignore[assignment]
+    same = [each.pattern for each in found["close"]]
+    asked: dict[str, Any] = {"target": None, "horizon": 10, "where": None, "direction": "up", "cost": 0}
+    found["close_from_next_open"] = score_patterns(same, panel, None, entry="next_open", **asked)
     return {name: [described(each) for each in findings] for name, findings in found.items()}
 
 

@@ -5,26 +5,12 @@ import pytest
 from samples import mixed_table, python
 
 import gpuevo
-from gpuevo.app import cli
 
 SMALL = {
     "tree": ["--population", "16", "--max-depth", "3", "--generations", "60"],
     "rules": ["--max-conditions", "9", "--generations", "60"],
 }
 commands = pytest.mark.parametrize("command", SMALL)
-
-
-@pytest.fixture
-def gpuevo_command(monkeypatch, capsys):
-    def call(*arguments):
-        monkeypatch.setattr("sys.argv", ["gpuevo", *map(str, arguments)])
-        monkeypatch.setattr("warnings.showwarning", None)  # the command replaces it
-        monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # so that it is put back afterwards
-        with pytest.raises(SystemExit) as ending:
-            cli.main()
-        return ending.value.code or 0, *capsys.readouterr()
-
-    return call
 
 
 @pytest.fixture

@@ -12,7 +12,6 @@ from random_models import as_estimator, awkward_table, edge_rows, random_rules, 
 from samples import ROOT, python
 
 import gpuevo
-from gpuevo.app import cli
 from gpuevo.rules.model import Rule, RuleList
 from gpuevo.tables.conditions import Among
 
@@ -23,16 +22,9 @@ pytestmark = pytest.mark.filterwarnings("always:column .* training never saw")
 
 
 @pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    def call(*arguments):
-        monkeypatch.setattr("sys.argv", ["gpuevo", *map(str, arguments)])
-        monkeypatch.setattr("warnings.showwarning", None)  # the command replaces it
-        with pytest.raises(SystemExit) as ending:
-            cli.main()
-        return ending.value.code or 0, *capsys.readouterr()
-
+def command(gpuevo_command, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    return call
+    return gpuevo_command
 
 
 def naming_rules(categories):

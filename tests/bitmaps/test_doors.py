@@ -12,7 +12,8 @@ import gpuevo
 from gpuevo import trees
 from gpuevo.bitmaps import sampling
 from gpuevo.bitmaps.counting import count
-from gpuevo.bitmaps.layout import arrange, share_out
+from gpuevo.bitmaps.index import Run, in_batches, share_shape, whole_blocks
+from gpuevo.bitmaps.layout import arrange
 from gpuevo.bitmaps.packing import pack, unpack
 from gpuevo.engine.draws import uniform
 from gpuevo.io.generated import board
@@ -39,11 +40,21 @@ def test_every_bitmap_holds_the_rows_that_meet_its_condition(prepared):
         np.testing.assert_array_equal(row[origin >= 0], passing(schema, test)[origin[origin >= 0]])
 
 
-@given(st.lists(st.integers(0, 3000), min_size=2, max_size=12).filter(sum), st.integers(1, 8))
-def test_each_row_stands_once_in_a_block_of_its_class(sizes, devices):
+@given(st.lists(st.integers(0, 3000), min_size=2, max_size=12).filter(sum), st.integers(0, 8))
+def test_each_row_stands_once_in_a_block_of_its_class(sizes, pieces):
     labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
-    origin, block_class = share_out(arrange(labels, len(sizes), shuffle=True), devices)
-    assert len(block_class) % devices == 0
+    origin, block_class = arrange(labels, len(sizes), shuffle=True)
+    if pieces:
+        shape = share_shape(len(block_class), len(origin) // 32 // len(block_class), 1)
+        rows = [
+            [own[labels[own] == label] for label in range(len(sizes))]
+            for own in np.array_split(np.arange(len(labels)), pieces)
+        ]
+        runs = ([Run(each[None].astype(np.uint16), each) for each in piece] for piece in rows)
+        batches, classes = zip(*in_batches(whole_blocks(runs, 32 * shape.words), shape, 1), strict=True)
+        origin, block_class = np.concatenate([batch.origin for batch in batches]), np.concatenate(classes)
+        assert len(batches) <= shape.batches
+        np.testing.assert_array_equal(np.concatenate([batch.codes[0] for batch in batches]), np.maximum(origin, 0))
     np.testing.assert_array_equal(np.sort(origin[origin >= 0]), np.arange(len(labels)))
     position_class = np.repeat(block_class, len(origin) // len(block_class))
     np.testing.assert_array_equal(position_class[origin >= 0], labels[origin[origin >= 0]])
@@ -93,11 +104,12 @@ def test_a_dipole_is_mixed_lies_in_its_node_and_is_parted_by_its_test(prepared, 
     assert len({schema.condition(test).name for test in tests}) == 7  # every column but the constant one
 
 
-@pytest.mark.parametrize("budget", [9_000_000, 20_000_000])
+@pytest.mark.parametrize("budget", [30_000_000, 60_000_000])
 def test_a_large_table_is_thinned_to_its_budget_and_sampled(budget):
     points, colours = board(50_000)
     colours[:3] = 2
-    data, schema = trees.prepare(points, colours, memory_budget=budget)
+    with pytest.warns(UserWarning, match="to fit memory_budget"):
+        data, schema = trees.prepare(points, colours, memory_budget=budget)
     assert sum(leaf.nbytes for leaf in jax.tree.leaves(data)) <= budget
     sampled = np.asarray(data.sample.origin)
     assert {0, 1, 2} <= set(sampled.tolist())  # the rare class is there whole
@@ -109,6 +121,7 @@ def test_a_large_table_is_thinned_to_its_budget_and_sampled(budget):
     )
 
 
+@pytest.mark.filterwarnings("ignore:to fit memory_budget")
 def test_a_budget_that_is_too_small_names_one_that_will_do():
     with pytest.raises(ValueError, match="need a memory_budget of at least") as refusal:
         trees.prepare(X, y, memory_budget=1000)

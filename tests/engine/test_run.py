@@ -10,6 +10,8 @@ from samples import KEY, assert_same
 
 import gpuevo
 from gpuevo.engine import run as run_module
+from gpuevo.engine.interrupts import interrupts
+from gpuevo.engine.run import Limits
 
 
 class Climber(NamedTuple):
@@ -63,13 +65,18 @@ def test_run_compiles_once_for_any_limits(compilations):
     assert compilations == []
 
 
+def drive(limits, advance):
+    with interrupts() as interrupted:
+        return run_module.drive(KEY, Climber(), 1e9, limits, None, advance, interrupted)
+
+
 def test_a_time_limit_ends_a_run_that_has_no_other_end():
     assert gpuevo.run(KEY, Climber(), 1e9, time_limit=0).generation == 1
-    assert run_module.drive(KEY, Climber(), 1e9, time_limit=0.05).reason == "time_limit"
+    assert drive(Limits(None, 0.05, None), lambda *_: None).reason == "time_limit"
 
 
 def test_ctrl_c_gives_the_result_so_far(press_ctrl_c):
-    outcome = run_module.drive(KEY, Climber(), 1e9, 10**5, advance=press_ctrl_c)
+    outcome = drive(Limits(10**5, None, None), press_ctrl_c)
     assert outcome.reason == "interrupt"
     assert_same(outcome.result, gpuevo.evolve(KEY, Climber(), 1e9, int(outcome.result.generation)))
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

@@ -13,7 +13,7 @@ import gpuevo
 from gpuevo import itemsets
 from gpuevo.itemsets import baskets as device
 from gpuevo.itemsets import operators, phuiga, table
-from gpuevo.itemsets.projections import root
+from gpuevo.itemsets.placing import build_baskets, promising_items
 
 PROFITS = {"a": 3, "b": 2, "c": 1, "d": 4, "e": 2, "f": 5}
 QUANTITIES = [
@@ -47,8 +47,9 @@ def test_the_papers_worked_example():
 def test_utilities_are_exact_and_neighbours_are_near(dense, seed, values):
     baskets = random_baskets(seed, items=6, values=values)
     worth = every_itemset(baskets)
-    whole, originals = root(itemsets.Transactions.from_dicts(baskets), -(2**61))
-    data = device.build_baskets(whole, len(originals), 1, 2**30, dense)
+    transactions = itemsets.Transactions.from_dicts(baskets)
+    originals = promising_items(transactions, 0, 1, None)
+    data = build_baskets(transactions, originals, 1, 2**30, dense=dense)
     members = np.array([[*bits, False, False] for bits in itertools.product([False, True], repeat=6)])
 
     def lookup(rows):

@@ -89,7 +89,8 @@ def test_conditions_and_their_opposites_read_as_they_act():
 
 @pytest.mark.parametrize("capacity", [25, 60, 300])
 def test_the_tests_fit_the_capacity(capacity):
-    assert capacity // 2 < describe(*mixed_table(), capacity=capacity).first_tests[-1] <= capacity
+    with pytest.warns(UserWarning, match="to fit memory_budget, . of the 8 columns keep only"):
+        assert capacity // 2 < describe(*mixed_table(), capacity=capacity).first_tests[-1] <= capacity
 
 
 def test_class_weights():
@@ -127,7 +128,7 @@ def test_new_rows_must_suit_the_schema():
     with pytest.raises(ValueError, match="lacks columns that training had: 'ties'"):
         describe(X.drop(columns="ties"), y, schema=schema)
     with pytest.raises(ValueError, match="'real' held numbers in training, but now holds 'many'"):
-        describe(X.assign(real="many"), y, schema=schema)
+        list(encode(X.assign(real="many"), y, None, None, schema, lambda *_: 4096)[0].pieces())
     with pytest.raises(ValueError, match="classes that training did not have: 'other'"):
         describe(X, y.replace("class 0", "other"), schema=schema)
 

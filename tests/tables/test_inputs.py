@@ -24,7 +24,8 @@ def encoded(X, y=Y, schema=None):
 
 
 def codes(X, schema=None):
-    return [column.tolist() for column in encoded(X, schema=schema)[0].codes]
+    (piece,) = encoded(X, schema=schema)[0].pieces()
+    return piece.codes[:, piece.origin.argsort()].tolist()
 
 
 def holders(values, pandas_types, polars_types):
@@ -76,7 +77,8 @@ def test_any_kind_of_label(pair):
     labels = [pair[each] for each in Y]
     for y in (labels, pd.Series(labels), pd.Series(labels, dtype="category")):
         data, schema = encoded(np.arange(6)[:, None], y)
-        assert (schema.classes.tolist(), data.labels.tolist()) == (list(pair), Y)
+        assert schema.classes.tolist() == list(pair)
+        assert next(data.pieces()).origin.tolist() == np.argsort(Y, kind="stable").tolist()
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import gpuevo
-from gpuevo.app.commands.options import Generations, Json, MemoryBudget, Patience, Population, Progress, Seed, TimeLimit
+from gpuevo.app.commands.options import (
+    Checkpoint,
+    Devices,
+    Generations,
+    Json,
+    MemoryBudget,
+    Patience,
+    Population,
+    Progress,
+    Save,
+    Seed,
+    TimeLimit,
+)
 from gpuevo.app.commands.reading import DayFirst, Decimal, Encoding, Header, Separator, Sheet, take_reading_options
 from gpuevo.app.console import set_up_jax, tell
 
@@ -38,6 +50,7 @@ def tree(
     categorical: Categorical = None,
     drop: Drop = None,
     keep: Keep = None,
+    save: Save = None,
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -49,6 +62,8 @@ def tree(
     patience: Patience = None,
     time_limit: TimeLimit = None,
     memory_budget: MemoryBudget = None,
+    devices: Devices = None,
+    checkpoint: Checkpoint = None,
     seed: Seed = 0,
     progress: Progress = True,
     as_json: Json = False,
@@ -70,6 +85,7 @@ def rules(
     categorical: Categorical = None,
     drop: Drop = None,
     keep: Keep = None,
+    save: Save = None,
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -81,6 +97,8 @@ def rules(
     patience: Patience = None,
     time_limit: TimeLimit = None,
     memory_budget: MemoryBudget = None,
+    devices: Devices = None,
+    checkpoint: Checkpoint = None,
     seed: Seed = 0,
     progress: Progress = True,
     as_json: Json = False,
@@ -89,13 +107,16 @@ def rules(
     _classify("RuleClassifier", **locals())
 
 
-def _classify(kind: str, test_size: float, seed: int, as_json: bool, **flags: Any) -> None:
+def _classify(kind: str, test_size: float, seed: int, save: Path | None, as_json: bool, **flags: Any) -> None:
     """Run a classifying command. The `flags` that `_read_task` leaves are named after the estimator's arguments."""
+    from gpuevo.app.writing import check_outputs
+
+    check_outputs({"--save": save, "--checkpoint": flags["checkpoint"]}, flags["file"], flags["labels"])
     task = _read_task(flags)
     set_up_jax()
     from gpuevo.app.classifying import classify
 
-    classify(getattr(gpuevo, kind)(random_state=seed, **flags), task, test_size, as_json)
+    classify(getattr(gpuevo, kind)(random_state=seed, **flags), task, test_size, as_json, save)
 
 
 def _read_task(flags: dict[str, Any]) -> "Task":

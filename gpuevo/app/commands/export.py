@@ -22,9 +22,9 @@ def export(
     """Write a saved tree or rule list as code that runs without gpuevo."""
     from gpuevo.app.saving.files import load_bare
     from gpuevo.app.saving.kinds import kind_of
-    from gpuevo.app.writing import check_output, write_output
+    from gpuevo.app.writing import check_outputs, write_output
 
-    check_output(output, model)
+    check_outputs({"--output": output}, model)
     loaded = load_bare(model)
     if not hasattr(loaded, f"to_{form}"):
         others = " or ".join(other for other in Format if hasattr(loaded, f"to_{other}"))

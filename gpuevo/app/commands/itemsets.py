@@ -9,7 +9,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 import gpuevo
-from gpuevo.app.commands.options import Generations, Json, MemoryBudget, Patience, Progress, Seed, TimeLimit
+from gpuevo.app.commands.options import (
+    Checkpoint,
+    Devices,
+    Generations,
+    Json,
+    MemoryBudget,
+    Patience,
+    Progress,
+    Save,
+    Seed,
+    TimeLimit,
+)
 from gpuevo.app.commands.reading import Decimal, Encoding, Header, Separator, Sheet, take_reading_options
 from gpuevo.app.console import set_up_jax, tell
 
@@ -51,10 +62,13 @@ def itemsets(
     max_itemsets: Annotated[int, Option(help="If more qualify, keep only this many of the best.")] = 3_000_000,
     form: Annotated[Format, Option("--format", help="How to write the result.")] = Format.table,
     show: Annotated[int, Option(min=0, help="The rows of the table. Other formats give every itemset.")] = 20,
+    save: Save = None,
     generations: Generations = None,
     patience: Patience = None,
     time_limit: TimeLimit = None,
     memory_budget: MemoryBudget = None,
+    devices: Devices = None,
+    checkpoint: Checkpoint = None,
     seed: Seed = 0,
     progress: Progress = True,
     as_json: Json = False,
@@ -65,15 +79,22 @@ def itemsets(
         raise ValueError("give exactly one of --min-utility, --min-share and --top-k")
     set_up_jax()
     from gpuevo.app.itemset_output import write_itemsets
+    from gpuevo.app.writing import check_outputs
 
+    check_outputs({"--save": save, "--checkpoint": checkpoint}, file)
     began = time.perf_counter()
     columns = {name: flags.pop(name) for name in ("order", "item", "quantity", "price")}
     baskets = gpuevo.read_transactions(file, **columns, **take_reading_options(flags))
     read = time.perf_counter()
+    tell(f"{baskets}; read in {read - began:.1f} s")
     found = gpuevo.mine_itemsets(
-        baskets, **{name: flags[name] for name in flags.keys() - {"file", "form", "show", "as_json"}}
+        baskets, **{name: flags[name] for name in flags.keys() - {"file", "form", "show", "save", "as_json"}}
     )
-    tell(f"{baskets}; read in {read - began:.1f} s, mined in {time.perf_counter() - read:.1f} s")
+    tell(f"mined in {time.perf_counter() - read:.1f} s")
     if as_json or form != Format.table:
         tell(found.summary())
-    write_itemsets(found, Format.json if as_json else form, show, sys.stdout)
+    try:
+        if save is not None:
+            gpuevo.save(found, save)
+    finally:
+        write_itemsets(found, Format.json if as_json else form, show, sys.stdout)

@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -12,3 +13,6 @@ MemoryBudget = Annotated[str | None, Option(metavar="SIZE", help="The most devic
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same answer.")]
 Progress = Annotated[bool, Option(help="Show progress on standard error.")]
 Json = Annotated[bool, Option("--json", help="Write the result as JSON.")]
+Save = Annotated[Path | None, Option(metavar="MODEL", help="Save the result to this JSON file.")]
+Checkpoint = Annotated[Path | None, Option(metavar="PATH", help="Keep the search in this file, and resume from it.")]
+Devices = Annotated[str | None, Option(metavar="N", help="Spread the rows over so many devices, or over all.")]

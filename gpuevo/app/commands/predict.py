@@ -6,7 +6,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gpuevo.app.commands.options import Json
-from gpuevo.app.commands.reading import DayFirst, Decimal, Encoding, Header, Separator, Sheet, take_reading_options
+from gpuevo.app.commands.reading import (
+    Adjusted,
+    Date,
+    DayFirst,
+    Decimal,
+    Encoding,
+    Header,
+    Separator,
+    Series,
+    Sheet,
+    take_reading_options,
+)
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that --save or gpuevo.save wrote.")]
 Output = Annotated[Path | None, Option(metavar="PATH", help="Write to this file, not to standard output.")]
@@ -19,6 +30,9 @@ def predict(
     identifier: Annotated[str | None, Option("--id", metavar="COLUMN", help="A column to copy to the result.")] = None,
     explain: Annotated[bool, Option("--explain", help="Add the rule or the leaf that decided.")] = False,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    date: Date = None,
+    series: Series = None,
+    adjusted: Adjusted = None,
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -32,9 +46,9 @@ def predict(
     from gpuevo.app.predicting import PREDICTORS, Request
     from gpuevo.app.saving.files import load_bare
     from gpuevo.app.saving.kinds import kind_of
-    from gpuevo.app.writing import check_output, csv_text, json_text, write_output
+    from gpuevo.app.writing import check_outputs, csv_text, json_text, write_output
 
-    check_output(output, model, file)
+    check_outputs({"--output": output}, model, file)
     loaded = load_bare(model)
     if (kind := kind_of(loaded)) not in PREDICTORS:
         raise ValueError(f"{model} holds {kind}, which predict nothing; open it with gpuevo.load in Python")

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-NAMES = ("encoding", "separator", "decimal", "header", "day_first", "sheet")
+NAMES = ("encoding", "separator", "decimal", "header", "day_first", "sheet", "date", "series", "adjusted")
 
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's encoding, like cp1252.")]
 Separator = Annotated[str | None, Option(metavar="MARK", help="What parts the cells: a character, tab or space.")]
@@ -12,6 +12,9 @@ Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: .
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")]
 DayFirst = Annotated[bool | None, Option("--day-first/--month-first", help="How to read a date like 03/04/2020.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook, by name or position.")]
+Date = Annotated[str | None, Option(metavar="COLUMN", help="Time series: the column of dates.")]
+Series = Annotated[str | None, Option(metavar="COLUMN", help="Time series: the column that names each row's series.")]
+Adjusted = Annotated[bool | None, Option("--adjusted/--no-adjusted", help="Time series: use Adj Close, or Close.")]
 
 
 def take_reading_options(flags: dict[str, Any]) -> dict[str, Any]:

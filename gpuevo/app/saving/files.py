@@ -19,7 +19,8 @@ def save(model: Any, path: PathName) -> None:
     """Write a model to a JSON file. If anything fails, a file that was there stays whole.
 
     Args:
-        model: A fitted `TreeClassifier` or `RuleClassifier`, a decoded `Tree` or `RuleList`, or mined `Itemsets`.
+        model: A fitted `TreeClassifier` or `RuleClassifier`, a decoded `Tree` or `RuleList`, mined `Itemsets` or
+            `Patterns`, or a scored pattern.
             A parameter that is not data, such as a `fitness` function, is left out with a warning.
         path: Where to write.
     """

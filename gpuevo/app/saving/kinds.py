@@ -13,6 +13,7 @@ KINDS = {
     "tree": ("TreeClassifier", "Tree"),
     "rules": ("RuleClassifier", "RuleList"),
     "itemsets": ("Itemsets",),
+    "patterns": ("Patterns", "Finding"),
 }
 
 # MIGRATIONS[v] turns the members of a file of version v, not yet checked, into those of version v + 1.

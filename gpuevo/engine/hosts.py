@@ -2,25 +2,18 @@
 
 import contextlib
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding
-
-from gpuevo.bitmaps.devices import by_rows
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 T = TypeVar("T")
 
 
 def spans_hosts(mesh: Mesh | None) -> bool:
     return mesh is not None and mesh.is_multi_process
-
-
-def own_devices(mesh: Mesh | None) -> list[Any]:
-    """Return this process's devices in the mesh's order. `None` stands for the default one."""
-    return [None] if mesh is None else [each for each in mesh.devices.flat if each.process_index == jax.process_index()]
 
 
 def host_number(mesh: Mesh | None) -> int:
@@ -55,17 +48,16 @@ def failing_together(mesh: Mesh | None) -> Iterator[None]:
             raise ValueError(f"process {host}: {found}")
 
 
-def from_shares(mesh: Mesh | None, share: Callable[[int, Any], Any]) -> Any:
-    """Return arrays split along their last axes, from `share(number, device)` for each of this process's devices.
+def replicated(tree: Any, mesh: Mesh) -> Any:
+    """Put arrays, of which every process has the same, whole on each device of `mesh`."""
+    sharding = NamedSharding(mesh, PartitionSpec())
+    if not spans_hosts(mesh):
+        return jax.device_put(tree, sharding)
 
-    Shares are made one at a time, so neither the host nor any device ever holds the whole.
-    """
-    shares = [jax.device_put(share(number, device), device) for number, device in enumerate(own_devices(mesh))]
-    if mesh is None:
-        return shares[0]
+    def put(leaf: Any) -> jax.Array:
+        if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
+            return jax.device_put(leaf, sharding)
+        # `device_put` would send every array to every process, to see that they agree.
+        return jax.make_array_from_callback(np.shape(leaf), sharding, lambda _: np.asarray(leaf))
 
-    def whole(*pieces: jax.Array) -> jax.Array:
-        shape = (*pieces[0].shape[:-1], pieces[0].shape[-1] * mesh.size)
-        return jax.make_array_from_single_device_arrays(shape, NamedSharding(mesh, by_rows(len(shape))), list(pieces))
-
-    return jax.tree.map(whole, *shares)
+    return jax.tree.map(put, tree)

@@ -1,0 +1,65 @@
+"""How a checkpoint knows that the settings and the data are still its own."""
+
+import dataclasses
+import functools
+import inspect
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from gpuevo.engine.evolve import Static
+
+
+def described(value: Any) -> Any:
+    """Return a setting as JSON that is the same in every process. A function is known by its name and arguments."""
+    if isinstance(value, functools.partial):
+        return [described(value.func), *map(described, value.args), *sorted(described(value.keywords).items())]
+    if inspect.isroutine(value) or inspect.isclass(value) or hasattr(value, "__wrapped__"):
+        return getattr(value, "__qualname__", type(value).__name__)
+    if isinstance(value, Mapping):
+        return {str(name): described(each) for name, each in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = [described(each) for each in value]
+        return items if isinstance(value, list | tuple) else sorted(items, key=repr)
+    if hasattr(value, "__array__") and np.asarray(array := _as_array(value)).dtype.kind != "O":
+        return described(array.tolist()) if array.size <= 16 else f"an array with the checksum {_checksum(array)}"
+    if value is None or isinstance(value, str | bool | int):
+        return value
+    if isinstance(value, float):
+        return float(f"{value:.7g}") if np.isfinite(value) else str(value)  # rates are float32
+    return type(value).__name__ if " at 0x" in repr(value) else repr(value)
+
+
+def settings_of(algorithm: Any, prefix: str = "") -> dict[str, Any]:
+    """Return an algorithm's kind and each of its settings, by name. Where it runs is no setting."""
+    algorithm = algorithm.algorithm if isinstance(algorithm, Static) else algorithm
+    if dataclasses.is_dataclass(algorithm):
+        fields = {field.name: getattr(algorithm, field.name) for field in dataclasses.fields(algorithm)}
+    else:
+        fields = algorithm._asdict() if hasattr(algorithm, "_asdict") else getattr(algorithm, "__dict__", {})
+    settings = {f"{prefix}algorithm": type(algorithm).__name__}
+    for name, value in fields.items():
+        if hasattr(value, "step") and hasattr(value, "init"):
+            settings |= settings_of(value, f"{prefix}{name}.")
+        elif name != "mesh":
+            settings[prefix + name] = described(value)
+    return settings
+
+
+def fingerprint(data: Any) -> list[int]:
+    """Return checksums of the data. Ours work out their own, which do not depend on the mesh."""
+    if hasattr(data, "fingerprint"):
+        return data.fingerprint()
+    return [_checksum(_as_array(leaf)) for leaf in jax.tree.leaves(data)]
+
+
+def _as_array(value: Any) -> np.ndarray:
+    is_key = isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(value) if is_key else value)
+
+
+def _checksum(array: np.ndarray) -> int:
+    return zlib.crc32(array.tobytes())

@@ -1,0 +1,48 @@
+"""Ctrl-C and SIGTERM as requests to stop at the next convenient moment."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+
+class Interrupt(threading.Event):
+    """Set once a stop is asked for. If `fatal`, the process is to end as soon as its work is saved."""
+
+    fatal = False
+
+    def obey(self) -> None:
+        """End the process if SIGTERM came, with the exit status that it would have had."""
+        if self.fatal:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
+
+
+@contextlib.contextmanager
+def interrupts(saving: bool = False) -> Iterator[Interrupt]:
+    """Turn the first Ctrl-C into an event, and SIGTERM too while `saving` checkpoints.
+
+    Only the main thread gets signals, and a handler of the user's own is kept.
+    """
+    interrupted = Interrupt()
+    usual: dict[int, Any] = {signal.SIGINT: signal.default_int_handler} | (
+        {signal.SIGTERM: signal.SIG_DFL} if saving else {}
+    )
+    in_main = threading.current_thread() is threading.main_thread()
+    taken = [number for number, handler in usual.items() if in_main and signal.getsignal(number) is handler]
+
+    def note(number: int, _: Any) -> None:
+        interrupted.fatal |= number == signal.SIGTERM
+        interrupted.set()
+        if number == signal.SIGINT:
+            signal.signal(number, usual[number])
+
+    for number in taken:
+        signal.signal(number, note)
+    try:
+        yield interrupted
+    finally:
+        for number in taken:
+            signal.signal(number, usual[number])
+        interrupted.obey()

@@ -1,0 +1,55 @@
+"""How much device memory may be used."""
+
+import numbers
+import os
+import re
+from typing import Any
+
+import jax
+from jax.sharding import Mesh
+
+from gpuevo.engine.hosts import from_every_host
+
+ACCELERATOR_SHARE = 0.4
+HOST_SHARE = 1 / 16
+ASSUMED_MEMORY = 2**33  # where the system does not say
+STATE_COPIES = 4  # parents, children, and what is on its way between them
+
+MemoryBudget = int | float | str | None
+
+
+def budget_bytes(memory_budget: MemoryBudget, mesh: Mesh | None = None) -> int:
+    """Return the budget in bytes. The default is a fixed share of one device's total memory, whatever the mesh."""
+    if mesh is not None:
+        return min(from_every_host(mesh, budget_bytes(memory_budget)))  # hosts may differ, and must agree
+    if memory_budget is None:
+        device = jax.local_devices()[0]
+        if device.platform != "cpu" and (limit := (device.memory_stats() or {}).get("bytes_limit")):
+            return int(limit * ACCELERATOR_SHARE)
+        known = hasattr(os, "sysconf") and "SC_PHYS_PAGES" in os.sysconf_names
+        total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else ASSUMED_MEMORY
+        return int(total * HOST_SHARE)
+    size: Any = memory_budget
+    if isinstance(size, str) and (parts := re.fullmatch(r"(\d+\.?\d*) *([kmgt]?)(i?)b?", size.strip().lower())):
+        size = float(parts[1]) * (1024 if parts[3] else 1000) ** " kmgt".index(parts[2] or " ")
+    if isinstance(size, bool) or not isinstance(size, numbers.Real) or not 1 <= float(size) < 2**62:
+        raise ValueError(f"memory_budget must be a number of bytes or a size like '2GB', not {memory_budget!r}")
+    return int(float(size))
+
+
+def shown_bytes(count: int) -> str:
+    """Return a size, rounded up, in a form that `memory_budget` accepts."""
+    unit, name = next(pair for pair in ((10**9, "GB"), (10**6, "MB"), (10**3, "kB"), (1, "B")) if count >= pair[0])
+    return f"{-(-count * 10 // unit) / 10:g}{name}"
+
+
+def require_room(state: Any, data: Any) -> None:
+    """Refuse a `state`, of which only the shapes exist yet, that cannot evolve within the data's budget."""
+    if isinstance(budget := getattr(data, "budget", None), jax.core.Tracer) or not hasattr(data, "signature"):
+        return
+    needed = STATE_COPIES * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    if budget is not None and needed > float(budget):
+        raise ValueError(
+            f"this population alone needs a memory_budget of over {shown_bytes(needed)}, and it is "
+            f"{shown_bytes(int(float(budget)))}; raise it, or evolve fewer or smaller models"
+        )

@@ -1,0 +1,119 @@
+"""A table a few rows at a time, so that one in a memory map or a Parquet file is never held whole."""
+
+import collections
+import dataclasses
+import importlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpuevo.tables.frames import Frame, as_frame, as_labels, listed, sorted_places
+
+T = TypeVar("T")
+Gather = Callable[[Any], list[Any]]  # takes this process's summary, and returns every process's
+
+PIECE_ROWS = 2**20
+PIECE_CELLS = 2**23
+THREADS = min(os.cpu_count() or 1, 16)
+
+
+@dataclasses.dataclass(frozen=True)
+class Stored:
+    """A column of a Parquet file that is yet to be read."""
+
+    file: Any
+    name: str
+    type: Any
+
+    def __len__(self) -> int:
+        return self.file.metadata.num_rows
+
+
+def open_table(X: Any, y: Any) -> tuple[Frame, Any]:
+    """Return the columns of `X`, and the labels. For the path of a Parquet file, `y` may name one of its columns."""
+    if not isinstance(X, str | os.PathLike) and not hasattr(X, "schema_arrow"):
+        return as_frame(X), y
+    try:
+        file = X if hasattr(X, "schema_arrow") else importlib.import_module("pyarrow.parquet").ParquetFile(X)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot read {X} as Parquet ({error}); for other files, use read_table") from None
+    index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    fields = [field for field in file.schema_arrow if field.name not in index]
+    if isinstance(y, str):
+        if y not in (names := [field.name for field in fields]):
+            raise ValueError(f"there is no column {y!r}; the columns are {listed(names)}")
+        fields, y = [field for field in fields if field.name != y], Stored(file, y, None)
+    if not fields:
+        raise ValueError(f"{X} has no column to predict from")
+    names = [field.name for field in fields]
+    return Frame(tuple(names), tuple(Stored(file, field.name, field.type) for field in fields), tuple(names)), y
+
+
+def piece_rows(columns: int) -> int:
+    return min(PIECE_ROWS, max(PIECE_CELLS // max(columns, 1), PIECE_ROWS // 256))
+
+
+def in_pieces(columns: Sequence[Any], length: int, rows: int) -> Iterator[tuple[slice, list[Any]]]:
+    """Yield the place of each piece of at most `rows` rows, and its columns."""
+    if columns and isinstance(columns[0], Stored):
+        start, names = 0, [column.name for column in columns]
+        for batch in columns[0].file.iter_batches(rows, columns=names):
+            yield slice(start, start := start + len(batch)), [batch[name] for name in names]
+        return
+    for start in range(0, length, rows):
+        place = slice(start, min(start + rows, length))
+        yield place, list(columns) if length <= rows else [getattr(each, "iloc", each)[place] for each in columns]
+
+
+def in_threads(work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """Yield `work(item)` in order, with only a few items in hand. NumPy sorts and searches without Python's lock."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        pending: collections.deque[Future[T]] = collections.deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > THREADS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def read_labels(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return what `as_labels` does, without wide temporaries for a long column."""
+    whole_numbers = isinstance(y, np.ndarray) and y.shape == (rows,) and y.dtype.kind in "iub"
+    if not isinstance(y, Stored) and not (whole_numbers and rows > PIECE_ROWS):
+        return as_labels(y, rows)
+
+    def of_piece(piece: tuple[slice, list[Any]]) -> tuple[np.ndarray, np.ndarray]:
+        return as_labels(piece[1][0], piece[0].stop - piece[0].start, f"y, from row {piece[0].start:,} on,")
+
+    pieces = list(in_threads(of_piece, in_pieces([y], rows, PIECE_ROWS)))
+    classes = united_classes([classes for classes, _ in pieces])
+    return classes, np.concatenate([renumbered(labels, own, classes) for own, labels in pieces])
+
+
+def united_classes(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Return, sorted, every class that is in any of `parts`."""
+    if len(parts) == 1:
+        return parts[0]
+    every = np.concatenate(parts)
+    firsts = list({label: place for place, label in enumerate(every.tolist())}.values())
+    return every[firsts][sorted_places(every[firsts].tolist())]
+
+
+def renumbered(labels: np.ndarray, own: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return `labels`, which are places among `own`, as places among `classes`."""
+    known = {label: place for place, label in enumerate(classes.tolist())}
+    if unknown := [label for label in own.tolist() if label not in known]:
+        raise ValueError(f"y holds classes that training did not have: {listed(unknown)}")
+    places = np.array([known[label] for label in own.tolist()], np.min_scalar_type(len(known)))
+    if np.array_equal(places, np.arange(len(places))):
+        return labels
+    return np.concatenate([places[labels[start : start + PIECE_ROWS]] for start in range(0, len(labels), PIECE_ROWS)])
+
+
+def count_labels(labels: np.ndarray, classes: int) -> np.ndarray:
+    starts = range(0, len(labels), PIECE_ROWS)
+    return np.sum(list(in_threads(lambda at: np.bincount(labels[at : at + PIECE_ROWS], minlength=classes), starts)), 0)
