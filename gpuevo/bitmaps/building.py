@@ -46,7 +46,7 @@ def capacity(budget: int, row_bytes: int, rows: int, columns: int, classes: int,
         needed = max(fixed + fewest * each + working, int((fixed + fewest * each) / (1 - WORKING_SHARE)) + 2)
         raise ValueError(
             f"{rows:,} rows of {columns:,} columns need a memory_budget of at least {shown_bytes(needed)}, "
-            f"and it is {shown_bytes(budget)}; raise it, or use fewer rows or columns"
+            f"and it is {shown_bytes(budget, up=False)}; raise it, or use fewer rows or columns"
         )
     return fitting
 

@@ -37,10 +37,10 @@ def budget_bytes(memory_budget: MemoryBudget, mesh: Mesh | None = None) -> int:
     return int(float(size))
 
 
-def shown_bytes(count: int) -> str:
-    """Return a size, rounded up, in a form that `memory_budget` accepts."""
+def shown_bytes(count: int, up: bool = True) -> str:
+    """Return a size, rounded `up` or else down, in a form that `memory_budget` accepts."""
     unit, name = next(pair for pair in ((10**9, "GB"), (10**6, "MB"), (10**3, "kB"), (1, "B")) if count >= pair[0])
-    return f"{-(-count * 10 // unit) / 10:g}{name}"
+    return f"{(count * 10 + up * (unit - 1)) // unit / 10:g}{name}"
 
 
 def require_room(state: Any, data: Any) -> None:
@@ -51,5 +51,5 @@ def require_room(state: Any, data: Any) -> None:
     if budget is not None and needed > float(budget):
         raise ValueError(
             f"this population alone needs a memory_budget of over {shown_bytes(needed)}, and it is "
-            f"{shown_bytes(int(float(budget)))}; raise it, or evolve fewer or smaller models"
+            f"{shown_bytes(int(float(budget)), up=False)}; raise it, or evolve fewer or smaller models"
         )

@@ -67,7 +67,7 @@ def build_baskets(
     if (needed := (cells if dense else sum(entries)) * 4 * (4 + digits) + cells // 8 + 8 * sum(lengths)) > budget:
         raise ValueError(
             f"these transactions need a memory_budget of at least {shown_bytes(needed)}, and it is "
-            f"{shown_bytes(budget)}; raise it, or raise the threshold"
+            f"{shown_bytes(budget, up=False)}; raise it, or raise the threshold"
         )
 
     bounds = np.linspace(0, len(whole.node), len(own_devices(mesh)) + 1).astype(int)

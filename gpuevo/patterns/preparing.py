@@ -124,7 +124,7 @@ def _within_budget(schema: Schema, positions: int, eligible: int, budget: int, f
     if needed(fitted) > budget:
         raise ValueError(
             f"this panel needs a memory_budget of at least {shown_bytes(needed(fitted))}, and it is "
-            f"{shown_bytes(budget)}; raise it, or use fewer rows or columns, or a lower max_lag"
+            f"{shown_bytes(budget, up=False)}; raise it, or use fewer rows or columns, or a lower max_lag"
         )
     if fitted != schema:
         kept_text = f"only the windows {list(fitted.windows)} are" if fitted.windows else "no window is"

@@ -16,9 +16,9 @@ from gpuevo.io import generated
 from gpuevo.patterns import stack, typed
 from gpuevo.patterns.evidence import cautious_edge
 from gpuevo.patterns.genome import decode_pattern
-from gpuevo.patterns.matching import truth
+from gpuevo.patterns.matching import OPERATIONS
 from gpuevo.patterns.panel import as_panel
-from gpuevo.patterns.postfix import encode_program
+from gpuevo.patterns.postfix import ADD, AND, LESS, NOT, PADDING, SYMBOLS, TERM, encode_program
 from reproductions.patterns import cuda
 from reproductions.records import timed
 
@@ -56,6 +56,39 @@ def _spread(seconds: list[float], count: int) -> dict[str, float]:
     return {"ms": round(statistics.mean(each), 4), "sd": round(statistics.stdev(each), 4)}
 
 
+def _on_one_core(data: Any, programs: Any, expected: np.ndarray) -> dict[str, float]:
+    """Time the stack evaluator in NumPy, on the same prepared columns, for three of the patterns."""
+    outcome, seconds = np.asarray(data.rows.outcome), []
+    for place in range(3):
+        program = [np.asarray(part[place]).tolist() for part in programs]
+        nodes = [node for node in zip(*program, strict=True) if node[0] != PADDING]
+        terms = [
+            np.asarray(data.rows.term(column * data.views + view, lag)) if symbol == TERM else np.float32(constant)
+            for symbol, column, view, lag, constant in nodes
+        ]
+        matches, taken = timed(_serial, [node[0] for node in nodes], terms, outcome)
+        if abs(matches - expected[place]) > len(outcome) / 1000:
+            raise RuntimeError("the serial evaluator disagrees by more than ties explain")
+        seconds.append(taken)
+    return _spread(seconds, 1)
+
+
+def _serial(symbols: list[int], leaves: list[Any], outcome: np.ndarray) -> int:
+    values, known = [], ~np.isnan(outcome)
+    for symbol, leaf in zip(symbols, leaves, strict=True):
+        if symbol < ADD:
+            values.append(leaf)
+        elif symbol == NOT:
+            values.append(~values.pop())
+        else:
+            left, right = values.pop(-2), values.pop()
+            if LESS <= symbol < AND:
+                known &= np.isfinite(left) & np.isfinite(right)
+            with np.errstate(all="ignore"):
+                values.append(OPERATIONS[SYMBOLS[symbol]](left, right))
+    return len(outcome[values[0] & known])
+
+
 def evaluators(full: bool) -> dict[str, Any]:
     """Time every evaluator on the same patterns, and check that they find the same matches."""
     panel, data, schema, preparing = prepared(full)
@@ -77,9 +110,9 @@ def evaluators(full: bool) -> dict[str, Any]:
         if max(np.abs(matches - results["stack"][0]).max() for matches, _ in results.values()) > len(panel) / 1000:
             raise RuntimeError("the evaluators disagree by more than ties explain")
         row = {name: _spread(seconds, len(found)) for name, (_, seconds) in results.items()}
-        serial = [timed(truth, pattern, panel)[1] for pattern in list(dict.fromkeys(found))[:2]]
         figures[str(size)] = {"mean_size": float(np.mean(programs.size)), "different": len(set(found)), **row}
-        figures[str(size)] |= {"numpy": _spread(serial * 2, 1)}
+        if size in (SIZES[0], SIZES[-1]):
+            figures[str(size)]["one_core"] = _on_one_core(data, programs, results["stack"][0])
     return figures
 
 
@@ -91,7 +124,7 @@ def evaluations(full: bool) -> dict[str, Any]:
     for name, algorithm in {"ours": patterns.PatternGP(), "paper": patterns.PatternGP.paper()}.items():
         first, compiling = timed(gpuevo.run, jax.random.key(0), algorithm, data, 1)
         gpuevo.run(jax.random.key(0), algorithm, data, 0, resume=first)
-        runs = [_until(jax.random.key(seed), algorithm, data, wanted) for seed in range(3 if full else 1)]
+        runs = [_until(jax.random.key(seed), algorithm, data, wanted) for seed in range(2 if full else 1)]
         figures[name] = {"compile_seconds": compiling} | {key: [run[key] for run in runs] for key in runs[0]}
     return figures
 

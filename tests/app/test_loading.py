@@ -14,14 +14,16 @@ from samples import ROOT
 import gpuevo
 from gpuevo.app.itemset_output import write_itemsets
 from gpuevo.app.saving import documents, itemsets
+from gpuevo.app.saving.kinds import KINDS
 from gpuevo.app.saving.values import SPELLINGS
 from gpuevo.tables.columns import NumericColumn
 
-FILES = {kind: (ROOT / "tests" / "fixtures" / f"{kind}_v1.json").read_bytes() for kind in ("tree", "rules", "itemsets")}
+FILES = {kind: (ROOT / "tests" / "fixtures" / f"{kind}_v1.json").read_bytes() for kind in KINDS}
 TEXTS = [
     *["", "inf", "-inf", "nan", "sNaN", "1e999999999", "-1", "00", "5 us", "1 Y", "9999999999999999999 ns", "\ud800"],
     *["2024", "2024-02-30", "9999-12-31T23:59:59-23:00[Asia/Tokyo]", "2024-01-01T00:00:00+01:00[Europe]", "12:00"],
     *["real", "colour", "number", "category", "position", "str", "int8", "float16", "datetime64[s]", "class 1", "red"],
+    *["close[1] > 0", "close", "a > (", "event", "down", "next_open"],
 ]
 NAMES = [*SPELLINGS, "tuple", "pandas.Interval", "dict", "in", "not_in", "above", "or_missing", "missing_as", "ids"]
 scalars = st.sampled_from([None, True, False, 0, 1, -1, 2, 2**40, 2**63, 10**29, 0.5, -0.0, 1e308, 1e-320, *TEXTS])
@@ -58,6 +60,8 @@ def assert_refused_or_working(path, content):
         assert len(model.to_frame()) == len(model)
         for form in ("spmf", "csv", "json"):
             write_itemsets(model, form, 5, io.StringIO())
+    elif isinstance(model, gpuevo.patterns.Patterns):
+        assert len(model.to_frame()) == len(model)
     else:
         schema = getattr(model, "_model", model).schema
         numbers, categories = [0, np.nan, np.inf], ["red", None, True]

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import public, small_panel
+from samples import ROOT, public, small_panel
 
 import gpuevo
 from gpuevo.io import generated
@@ -79,6 +79,16 @@ def test_which_series_match_on_their_last_row():
     assert score.matching_now == tuple(last.series[last.close > last.open])
     shuffled = PANEL.sample(frac=1, random_state=0)
     np.testing.assert_array_equal(score.predict(shuffled), shuffled.close > shuffled.open)
+
+
+def test_patterns_saved_in_version_1_open_whole(tmp_path):
+    found = gpuevo.load(ROOT / "tests" / "fixtures" / "patterns_v1.json")
+    again = gpuevo.score_pattern(found[0].pattern, PANEL.round({"close": 3}), horizon=4, where=found.question.where)
+    assert (found[0].train.matches, found[0].test.t) == (again.train.matches, pytest.approx(again.test.t))
+    np.testing.assert_allclose(found[0].paths, again.paths)
+    assert str(found).startswith("2 of 2 hold in the test period, from 2001-08-13")
+    gpuevo.save(again, tmp_path / "one.json")
+    assert str(gpuevo.load(tmp_path / "one.json")) == str(again)
 
 
 def test_the_plot_ends_at_each_periods_mean():

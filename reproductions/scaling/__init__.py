@@ -1,0 +1,1 @@
+"""Large runs: growth, many devices, islands, and where a generation's time goes."""

@@ -1,0 +1,101 @@
+"""Estimators and miners go on from any checkpoint that they write, to the unbroken answer."""
+
+import shutil
+
+import pytest
+from samples import ROOT, mixed_table, random_baskets, small_panel
+
+import gpuevo
+from gpuevo.app import evolving_itemsets
+from gpuevo.engine import checkpoints
+
+TABLE, PANEL, BASKETS = (
+    mixed_table(),
+    small_panel().round({"open": 3, "high": 3, "low": 3, "close": 3}),
+    random_baskets(0, rows=60, items=11, density=0.7),
+)
+
+
+def tree(table=TABLE, **options):
+    options = {"max_depth": 3, "population": 16, "generations": 60, "random_state": 0, **options}
+    model = gpuevo.TreeClassifier(**options).fit(*table)
+    return str(model), model.alpha_, model.history_.tolist()
+
+
+def rules(table=TABLE, **options):
+    return str(gpuevo.RuleClassifier(alpha=0.004, generations=60, random_state=0, **options).fit(*table))
+
+
+def itemsets(baskets=BASKETS, **options):
+    return list(gpuevo.mine_itemsets(baskets, **{"top_k": 100, "method": "evolve", "generations": 50, **options}))
+
+
+def patterns(panel=PANEL, **options):
+    return str(gpuevo.mine_patterns(panel, **{"horizon": 4, "population": 16, "generations": 60, **options}))
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """The content of every checkpoint, with one written after every chunk."""
+    contents, write = [], checkpoints._write
+    monkeypatch.setattr(
+        checkpoints, "_write", lambda path, notes: write(path, notes) or contents.append(path.read_bytes())
+    )
+    monkeypatch.setattr(checkpoints, "INTERVAL", 0)
+    monkeypatch.setattr(checkpoints, "WRITING_SHARE", float("inf"))
+    monkeypatch.setattr(evolving_itemsets, "ROUND_GENERATIONS", 3)
+    return contents
+
+
+@pytest.mark.parametrize(
+    ("search", "changes"),
+    [(tree, {"devices": 3}), (rules, {"memory_budget": "1GB"}), (itemsets, {}), (patterns, {})],
+)
+def test_from_any_moment(search, changes, written, tmp_path, capsys):
+    unbroken, path = search(), tmp_path / "checkpoint"
+    assert search(checkpoint=path) == unbroken
+    for content in [*written[:: len(written) // 3], written[-1]]:
+        path.write_bytes(content)
+        assert search(checkpoint=path, **changes) == unbroken
+        assert capsys.readouterr().err.count("resumed at generation") == 1
+
+
+def test_after_ctrl_c_while_choosing_alpha(written, tmp_path, monkeypatch, press_ctrl_c):
+    write = checkpoints._write
+    monkeypatch.setattr(checkpoints, "_write", lambda *given: write(*given) or (len(written) == 9 and press_ctrl_c()))
+    early = tree(checkpoint=tmp_path / "checkpoint")
+    assert early != tree(checkpoint=tmp_path / "checkpoint") == tree()
+
+
+def test_the_stored_thresholds_and_seed_hold(tmp_path):
+    with pytest.warns(UserWarning, match="to fit memory_budget"):
+        thinned = tree(alpha=0.01, checkpoint=tmp_path / "checkpoint", memory_budget="5MB", random_state=None)
+    assert tree(alpha=0.01, checkpoint=tmp_path / "checkpoint", random_state=None) == thinned
+
+
+def test_a_finished_exact_search_is_not_repeated(tmp_path, monkeypatch):
+    first = itemsets(method="exact", checkpoint=tmp_path / "checkpoint")
+    monkeypatch.setattr("gpuevo.itemsets.exact.search", None)
+    assert itemsets(method="exact", checkpoint=tmp_path / "checkpoint") == first
+
+
+ONE_CELL_CHANGED = TABLE[0].assign(ties=TABLE[0].ties.mask(TABLE[0].index == 7, (TABLE[0].ties + 1) % 5)), TABLE[1]
+
+
+@pytest.mark.parametrize(
+    ("search", "other_data", "other_setting"),
+    [
+        (tree, ONE_CELL_CHANGED, {"max_depth": 4}),
+        (rules, (TABLE[0].drop(columns="real"), TABLE[1]), {"min_support": 2}),
+        (itemsets, BASKETS[1:], {"seed": 1}),
+        (patterns, PANEL.assign(volume=PANEL.volume.mask(PANEL.index == 7, 1)), {"cost": 0.01}),
+    ],
+)
+def test_a_checkpoint_of_version_1_opens_for_its_own_search_alone(search, other_data, other_setting, tmp_path, capsys):
+    path = shutil.copy(ROOT / "tests" / "fixtures" / f"{search.__name__}_v1.checkpoint", tmp_path)
+    with pytest.raises(ValueError, match="other data"):
+        search(other_data, checkpoint=path)
+    with pytest.raises(ValueError, match=f"other settings: {next(iter(other_setting))} was"):
+        search(checkpoint=path, **other_setting)
+    assert search(checkpoint=path)
+    assert "resumed at generation" in capsys.readouterr().err

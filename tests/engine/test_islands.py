@@ -1,0 +1,94 @@
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from samples import CASES, KEY, assert_same
+
+import gpuevo
+
+
+class Flock(NamedTuple):
+    places: jax.Array
+    fitness: jax.Array
+    home: jax.Array
+
+
+class Standing:
+    """Nobody moves but by migration. It is no pytree, and says nothing of islands."""
+
+    def __hash__(self):
+        return 0
+
+    def __eq__(self, other):
+        return isinstance(other, Standing)
+
+    def init(self, key, data):
+        places = jax.random.uniform(key, (6, 2))
+        return Flock(places, places.sum(axis=1), places[0, 0])
+
+    def step(self, key, state, data):
+        return state, gpuevo.Metrics(state.fitness.max(), state.fitness.mean(), state.fitness.max())
+
+    def decode(self, state, schema):
+        return state.places[state.fitness.argmax()]
+
+
+def test_the_best_take_the_places_of_the_next_islands_worst():
+    islands = gpuevo.Islands(Standing(), count=3, every=5, migrants=2)
+    start, early, late = (gpuevo.run(KEY, islands, None, generations) for generations in (0, 4, 5))
+    assert_same(early.state.islands, start.state.islands)
+    before, after = np.sort(start.state.islands.fitness), np.sort(late.state.islands.fitness)
+    np.testing.assert_array_equal(after, np.sort(np.hstack([before[:, 2:], np.roll(before, 1, axis=0)[:, -2:]])))
+    np.testing.assert_array_equal(late.state.islands.places.sum(axis=2), late.state.islands.fitness)
+    np.testing.assert_array_equal(late.state.islands.home, start.state.islands.home)
+    assert islands.decode(late.state, None).sum() == late.history.best_fitness[-1] == before.max()
+    assert late.history.mean_fitness[0] == pytest.approx(before.mean())
+
+
+def test_one_island_to_a_device_is_the_same_run(tmp_path):
+    prepare, algorithm, _ = CASES["PGA.paper"]
+    (data, schema), together = prepare(), gpuevo.Islands(algorithm, count=2, every=3)
+    apart = dataclasses.replace(together, mesh=jax.make_mesh((2,), ("any",), devices=jax.devices()[:2]))
+    gpuevo.run(KEY, together, data, 7, checkpoint=tmp_path / "run")
+    result = gpuevo.run(KEY, apart, data, 20, checkpoint=tmp_path / "run")
+    assert_same(result, gpuevo.run(KEY, together, data, 20))
+    assert [shard.data.shape[0] for shard in result.state.islands.counts.addressable_shards] == [1, 1]
+    assert str(apart.decode(result.state, schema))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_algorithm_migrates_and_decodes(name):
+    """Islands are stacked from single runs, which the other tests have compiled."""
+    prepare, algorithm, _ = CASES[name]
+    (data, schema), islands = prepare(), gpuevo.Islands(algorithm, count=2, every=1)
+    runs = [
+        gpuevo.run(jax.random.key(seed), algorithm, data, generations).state for seed, generations in enumerate((1, 40))
+    ]
+    state = jax.eval_shape(islands.init, KEY, data)._replace(islands=jax.tree.map(lambda *both: np.stack(both), *runs))
+    assert jax.eval_shape(islands.step, KEY, state._replace(age=jnp.int32(0)), data)[1].progress.shape == ()
+    standing = jax.vmap(islands._standing)(state.islands)
+    moved = state.islands._replace(**jax.jit(islands._migrated)(islands._individuals(state.islands), standing))
+    np.testing.assert_array_equal(jax.vmap(islands._standing)(moved).max(axis=-1)[0], standing.max(axis=(0, -1)))
+    decoded, single = islands.decode(state._replace(age=0), schema), [algorithm.decode(run, schema) for run in runs]
+    if name.startswith("PHUIGA"):
+        assert set(decoded) == {*single[0], *single[1]}
+    elif name.startswith("Pattern"):
+        assert str(decoded[0]) in [str(each[0]) for each in single]
+    elif name != "PGA.paper":
+        assert str(decoded) == str(single[1])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"migrants": 6}, "fewer than the population"),
+        ({"count": 3, "mesh": jax.make_mesh((2,), ("any",), devices=jax.devices()[:2])}, "multiple of the mesh's 2"),
+        ({"every": 0}, "every must be"),
+    ],
+)
+def test_bad_settings(options, message):
+    with pytest.raises(ValueError, match=message):
+        gpuevo.evolve(KEY, gpuevo.Islands(Standing(), **options), None, 1)

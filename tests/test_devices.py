@@ -1,0 +1,123 @@
+"""Rows over several devices give the one-device run.
+
+Compiling is dear, so by default each door is tried on every mesh, and whole runs on one mesh each. With
+GPUEVO_EXHAUSTIVE=1, every algorithm runs on every mesh.
+"""
+
+import contextlib
+import functools
+import os
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from samples import CASES, KEY, assert_same, mixed_table, prepare_panel, random_baskets
+
+import gpuevo
+from gpuevo import itemsets, patterns, trees
+from gpuevo.bitmaps.counting import count
+from gpuevo.bitmaps.devices import own_mesh
+from gpuevo.bitmaps.ordered import count_in_order
+from gpuevo.engine import run
+from gpuevo.io.generated import board
+from gpuevo.itemsets import baskets, operators
+from gpuevo.itemsets.placing import build_baskets, promising_items
+from gpuevo.patterns import postfix, stack, typed
+
+SIZES = (1, 2, 3, 8)
+RUNS = [("GDT", 3), ("Covering", 8), ("PHUIGA", 2), ("PatternGP.paper", 3)]
+if os.environ.get("GPUEVO_EXHAUSTIVE"):
+    RUNS = [(name, size) for name in CASES for size in SIZES]
+
+
+def mesh_of(size):
+    kind = jax.sharding.AxisType.Explicit if size % 2 else jax.sharding.AxisType.Auto
+    return jax.make_mesh((size,), ("anything",), axis_types=(kind,), devices=jax.devices()[:size])
+
+
+def exchanged(program):
+    """The kinds of exchange in a compiled program, and the most values in any one."""
+    found = re.findall(r"= (.*?) (all-gather|all-reduce|all-to-all|collective-permute)(?:-start)?\(", program)
+    sizes = [
+        np.prod([int(n) for n in shape.split(",") if n])
+        for text, _ in found
+        for shape in re.findall(r"\[(.*?)\]", text)
+    ]
+    return {kind for _, kind in found}, max(sizes, default=0)
+
+
+@pytest.mark.parametrize(("name", "size"), RUNS)
+def test_a_run_on_a_mesh_is_the_one_device_run_and_gathers_no_rows(name, size, monkeypatch):
+    prepare, algorithm, _ = CASES[name]
+    chunks, chunk = [], run._chunk
+    monkeypatch.setattr(run, "_chunk", lambda *given: chunks.append(given) or chunk(*given))
+    alone = gpuevo.run(KEY, algorithm, prepare()[0], 25)
+    with jax.set_mesh(mesh_of(size)) if size == 3 else contextlib.nullcontext():
+        data, schema = prepare(mesh=mesh_of(size))
+        spread = gpuevo.run(KEY, algorithm, data, 25)
+        assert str(algorithm.decode(spread.state, schema))
+    if name.startswith("Pattern"):  # float sums differ in their last digits, and the searches may then part
+        spread = gpuevo.run(KEY, algorithm, data, 0, resume=jax.device_get(alone))
+        assert_same(jax.jit(algorithm._measure)(data, spread.state.genomes)[0], alone.state.evidence, atol=1e-5)
+    else:
+        assert_same(spread, alone)
+    kinds, _ = exchanged(chunk.lower(*chunks[-1]).compile().as_text())
+    assert kinds <= {"all-reduce"}
+    assert kinds or size == 1
+
+
+@functools.cache
+def large_table(size):
+    X, y = board(40_003)
+    y[:2] = 2  # fewer rows than devices
+    data, _ = trees.prepare(X.round(2), y, mesh=size and mesh_of(size))
+    return gpuevo.subset(data, np.arange(len(y)) % 5 > 0)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_the_doors_to_a_table(size):
+    literals = np.random.default_rng(0).integers(400, size=(16, 2))
+    doors = jax.jit(lambda data: (count(data, literals, jnp.ones(16, bool)), count_in_order(data, literals, 13)))
+    data, alone = large_table(size), large_table(None)
+    assert_same((doors(data), data.sample, data.fingerprint()), (doors(alone), alone.sample, alone.fingerprint()))
+    assert max(shard.data.nbytes for shard in data.rows.index.addressable_shards) < 1.2 * alone.rows.index.nbytes / size
+    assert exchanged(doors.lower(data).compile().as_text())[1] <= 16 * 4
+
+
+@pytest.mark.parametrize(("size", "dense"), [(2, False), (3, True), (8, False)])
+def test_the_doors_to_transactions_even_where_float_sums_would_round(size, dense):
+    transactions = itemsets.Transactions.from_dicts(random_baskets(0, rows=301, items=12, values=range(1, 10**6, 7)))
+    members, keys = np.random.default_rng(0).random((20, 16)) < [0.25] * 12 + [0] * 4, jax.random.split(KEY, 20)
+
+    @jax.jit
+    def doors(data):
+        drawn = jax.vmap(operators.from_a_transaction, (0, None))(keys, data)
+        checked = jax.vmap(operators.fpevc, (0, 0, None))(keys, ~members & (data.support > 0), data)
+        return baskets.measure_with_neighbours(data, members), drawn, checked, data.signature
+
+    meshes = None, own_mesh(mesh_of(size))
+    alone, spread = (
+        build_baskets(transactions, promising_items(transactions, 1, 1, None), 1, 2**30, mesh, dense) for mesh in meshes
+    )
+    assert_same(doors(spread), doors(alone), rtol=0, atol=0)
+    assert exchanged(doors.lower(spread).compile().as_text())[0] == {"all-reduce"}
+
+
+@pytest.mark.parametrize("size", [2, 8])
+def test_pattern_scores_agree_and_no_series_is_split(size):
+    (alone, schema), (spread, _) = prepare_panel(), prepare_panel(mesh=mesh_of(size))
+    program = postfix.encode_program(patterns.parse("close / mean(close, 60)[-20] < 0.97"), schema)
+    terms = np.array([[[[3, -1, 3, -1]]], [[[0, 0, 4, 0]]], [[[0, 0, 20, 0]]]])
+    genome = patterns.Genome(*terms, np.array([[False]]), np.float32([[0.97]]), np.array([[0]]))
+    for evaluate, pattern in ((stack.evaluate, program), (typed.evaluate, genome)):
+        assert_same(evaluate(spread, pattern), evaluate(alone, pattern))
+    assert spread.fingerprint() == alone.fingerprint()
+    held = [set(np.asarray(shard.data) // 420) - {-1} for shard in spread.rows.origin.addressable_shards]
+    assert sorted(series for device in held for series in device) == list(range(12))
+
+
+def test_devices_must_exist():
+    with pytest.raises(ValueError, match="a number from 1 to 8"):
+        gpuevo.TreeClassifier(devices=9).fit(*mixed_table())
