@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import gpuevo
-from gpuevo.bitmaps.devices import budget_bytes
+from gpuevo.engine.memory import budget_bytes
 from gpuevo.itemsets import Itemsets, exact
 from gpuevo.itemsets.collecting import Collector, Wanted
 from gpuevo.itemsets.projections import root
