@@ -25,7 +25,7 @@ CASES: dict[str, Any] = {
 def compare(name: str) -> dict[str, Any]:
     """Return the mean and the standard error of the final best fitness; for itemsets, of the number found."""
     algorithm, generations, rows, columns = CASES[name]
-    data, schema = prepared(name.split("-")[0], rows, columns, share=0.25)
+    data, schema = prepared(name.split("-")[0], rows, columns, share=0.11)
 
     def final(algorithm: Any) -> list[float]:
         runs = [gpuevo.run(jax.random.key(seed), algorithm, data, generations) for seed in range(SEEDS)]
