@@ -28,10 +28,10 @@ TABLE_4 = {
     },
 }
 
-# What section 5.4 says of Figure 7: the speed-up of their GPU over their CPU. It gives those of a generation for
-# "four datasets", which we take to be in the order of its Table 4.
+# What section 5.4 says of Figure 7: the speed-up of their GPU over their CPU. For a generation on connect it is
+# 98 or 28.6: the databases are not named there, and Tables 3 and 4 order them differently.
 FIGURE_7 = {
     "chess": {"generation": 9.4, "fpevc": 2},
     "mushroom": {"generation": 5, "fitness": 70},
-    "connect": {"generation": 28.6, "fpevc": 2.8, "fitness": 250},
+    "connect": {"fpevc": 2.8, "fitness": 250},
 }
