@@ -28,6 +28,7 @@ class Baskets:
     transactions: jax.Array  # (): how many hold an item
     numbers: jax.Array  # beside `row_of`: each one's number among those, rising; the largest int32 pads
     twu: jax.Array  # (items,), rising; 0 for padding
+    turnover: jax.Array  # (items,): the sum of the sizes of its utilities
     support: jax.Array  # (items,)
     items: jax.Array  # (): how many are real
     least: Wide  # the threshold
@@ -48,9 +49,11 @@ class Baskets:
         raise ValueError("equal transactions have been merged, so there is no subset; prepare those that you want")
 
 
-def _measured(work: Callable[..., Any], data: Baskets, members: jax.Array) -> Any:
+def _measured(work: Callable[..., Any], data: Baskets, *whole: jax.Array) -> Any:
     local = functools.partial(work, spread=data.mesh is not None)
-    return on_each_device(local, data.mesh, (by_rows(1), PartitionSpec()), PartitionSpec())(data.layers, members)
+    return on_each_device(local, data.mesh, (by_rows(1), *[PartitionSpec()] * len(whole)), PartitionSpec())(
+        data.layers, *whole
+    )
 
 
 def measure(data: Baskets, members: jax.Array) -> tuple[Wide, jax.Array]:
@@ -60,7 +63,7 @@ def measure(data: Baskets, members: jax.Array) -> tuple[Wide, jax.Array]:
 
 def measure_with_neighbours(data: Baskets, members: jax.Array) -> tuple[Wide, jax.Array, jax.Array]:
     """Return what `measure` does, and `(itemsets, items)`: about the utility with each item added or taken out."""
-    return _measured(with_neighbours, data, members)
+    return _measured(with_neighbours, data, members, data.turnover)
 
 
 def _anywhere(flags: jax.Array, mesh: Mesh | None) -> jax.Array:

@@ -169,19 +169,26 @@ def utilities(layers: Layers, members: jax.Array, spread: bool = False) -> tuple
     return _in_blocks(work, layers, members)
 
 
-@jax.jit(static_argnums=2)
-def with_neighbours(layers: Layers, members: jax.Array, spread: bool = False) -> tuple[Wide, jax.Array, jax.Array]:
-    """Return what `utilities` does, and `(itemsets, items)`: about the utility with each item added or taken out."""
+@jax.jit(static_argnums=3)
+def with_neighbours(
+    layers: Layers, members: jax.Array, turnover: jax.Array, spread: bool = False
+) -> tuple[Wide, jax.Array, jax.Array]:
+    """Return what `utilities` does, and `(itemsets, items)`: about the utility with each item added or taken out.
+
+    `turnover` is the sum of the sizes of each item's utilities, on all devices.
+    """
 
     def work(members: jax.Array) -> tuple[Wide, jax.Array, jax.Array]:
-        lacking = members.sum(axis=1, keepdims=True) - layers.by_row(layers.has, members).astype(jnp.int32)
-        worth = jnp.where(lacking <= 1, layers.by_row(layers.utility, members), 0)
+        size = members.sum(axis=1, keepdims=True)
+        lacking, worth = (
+            size - layers.by_row(layers.has, members).astype(jnp.int32),
+            layers.by_row(layers.utility, members),
+        )
         # In a unit so coarse that the sums are exact, no way of sharing out the rows can change an estimate.
-        largest, rows = jnp.abs(worth).max(axis=1, keepdims=True), (worth != 0).sum(axis=1, keepdims=True)
-        bound = (lax.pmax(largest, AXIS) if spread else largest) * _total(rows, spread)
-        shift = jnp.maximum(jnp.frexp(bound)[1] - 23, 0)
+        shift = jnp.maximum(jnp.frexp(jnp.where(members, turnover, 0).max(axis=1, keepdims=True) * size)[1] - 23, 0)
         unit, inverse = (lax.bitcast_convert_type((127 + power) << 23, jnp.float32) for power in (shift, -shift))
-        own, near = (jnp.where(lacking == count, jnp.round(worth * inverse), 0) for count in (0, 1))
+        worth = lax.round(worth * inverse, lax.RoundingMethod.TO_NEAREST_EVEN)
+        own, near = (jnp.where(lacking == count, worth, 0) for count in (0, 1))
         parts = (
             layers.by_item(layers.has, own),
             layers.by_item(layers.has, near),

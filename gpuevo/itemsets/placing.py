@@ -98,6 +98,7 @@ def build_baskets(
     arrays = {
         "transactions": np.int32(sum(lengths)),
         "twu": twu.astype(np.float32),
+        "turnover": _summed(mesh, plain.item, np.abs(plain.units), width).astype(np.float32),
         "support": support.astype(np.int32),
         "items": np.int32(len(originals)),
         "least": wide(least),

@@ -39,7 +39,7 @@ def evaluate(expression: Expression, panel: Panel) -> np.ndarray:
         case Lag(operand, rows):
             return np.where(panel.age >= rows, shifted(evaluate(operand, panel), rows), np.nan)
         case Window(kind, operand, rows):
-            values = next(summaries(evaluate(operand, panel), [rows])).of_kind(kind)
+            values = summaries(evaluate(operand, panel), [rows])[0].of_kind(kind, rows)
             return np.where((panel.age >= rows - 1) & np.isfinite(values), values, np.nan)
         case Unary(operator, operand):
             return 1 - truth(operand, panel) if operator == "not" else -evaluate(operand, panel)

@@ -1,10 +1,7 @@
-"""Laying a panel out on the devices. A series is never split, and windows are worked out once, in float64."""
+"""Laying a panel out on the devices. A series is never split, and windows are worked out once, there."""
 
 import functools
-import itertools
-import os
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -26,7 +23,6 @@ CELLS = (8, 128)  # the fewest and the most positions in a cell
 USUAL_CELLS = 200_000  # beyond so many, cells grow longer than twice the horizon
 FEWEST_POSITIONS = 4096
 SAMPLED = (1024, 8192)
-PIECE = 2**15  # positions whose windows are worked out at once, inside the processor's cache
 
 
 class Plan(NamedTuple):
@@ -98,12 +94,17 @@ def build_series(
 
         mine = np.flatnonzero((sampled >= rows.start) & (sampled < rows.stop))
         lagged = where.lead + at[sampled[mine] - rows.start] - np.arange(schema.max_lag + 1)[:, None]
-        age = spread(panel.age, -1, np.int32, where.lead)
+        given = (
+            spread(panel.age, -1, np.int32, where.lead),
+            np.pad(lagged, ((0, 0), (0, size - len(mine)))).astype(np.int32),
+        )
+        age, lagged = jax.device_put(given, device)
         table = jnp.zeros((len(schema.columns) * schema.views, len(age)), jnp.float32, device=device)
         for column, name in enumerate(schema.columns):
-            views = _views(spread(panel.column(name), np.nan, np.float64, where.lead), age, schema.windows)
-            values[column][..., mine] = views[:, lagged]
-            table = _written(table, jax.device_put(views, device), np.int32(column)).block_until_ready()
+            with np.errstate(over="ignore"):
+                laid = jax.device_put(spread(panel.column(name), np.nan, np.float32, where.lead), device)
+            table, views = _with_views(table, np.int32(column), laid, age, lagged, schema.windows)
+            values[column][..., slice(None) if len(mine) == len(slots) else mine] = np.asarray(views)[..., : len(mine)]
 
         def of_cells(values: np.ndarray) -> np.ndarray:
             laid = spread(values, -1, np.int32).reshape(-1, where.cell)
@@ -123,7 +124,7 @@ def build_series(
     own_part = values.reshape(*sample.values.shape[:2], -1), centred[sampled], where.first_row + panel.origin[sampled]
     for their_slots, their_part in from_every_host(mesh, (slots, own_part)):
         for whole, part in zip(sample, their_part, strict=True):
-            whole[..., their_slots] = part
+            whole[..., slice(None) if len(their_slots) == size else their_slots] = part
     small = {
         "sample": sample,
         "units": np.array(schema.units, np.int32),
@@ -139,27 +140,19 @@ def build_series(
 
 
 def _checksum(panel: Panel, schema: Schema) -> int:
-    return sum(zlib.crc32(np.nan_to_num(panel.column(name), nan=np.pi).data) for name in schema.columns)
+    return sum(
+        zlib.crc32(np.where(np.isnan(values := panel.column(name)), np.pi, values).data) for name in schema.columns
+    )
 
 
-def _views(values: np.ndarray, age: np.ndarray, windows: tuple[int, ...]) -> np.ndarray:
-    """Return a padded column and all its windows as float32, `(views, positions)`."""
-    views = np.empty((1 + len(WINDOWS) * len(windows), len(values)), np.float32)
-
-    def fill(start: int) -> None:
-        piece, earlier = slice(start, start + PIECE), min(start, max(windows, default=0))
-        found = list(summaries(values[start - earlier : piece.stop], windows))
-        with np.errstate(over="ignore"):  # what float32 cannot hold is infinite, and counts as missing
-            views[0, piece] = values[piece]
-            for view, (kind, summary) in enumerate(itertools.product(WINDOWS, found), 1):
-                views[view, piece] = np.where(age[piece] >= summary.rows - 1, summary.of_kind(kind)[earlier:], np.nan)
-        views[:, piece][np.isinf(views[:, piece])] = np.nan
-
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
-        list(pool.map(fill, range(0, len(values), PIECE)))
-    return views
-
-
-@functools.partial(jax.jit, donate_argnums=0)
-def _written(table: jax.Array, views: jax.Array, column: jax.Array) -> jax.Array:
-    return lax.dynamic_update_slice_in_dim(table, views, column * len(views), axis=0)
+@functools.partial(jax.jit, donate_argnums=0, static_argnames="windows")
+def _with_views(
+    table: jax.Array, column: jax.Array, values: jax.Array, age: jax.Array, sampled: jax.Array, windows: tuple[int, ...]
+) -> tuple[jax.Array, jax.Array]:
+    """Return `table` with a padded column and all its windows in place, and their values at the `sampled` positions."""
+    # Without the barrier XLA works each step of the doubling out again for both of its uses.
+    found = list(zip(summaries(values, windows, lax.optimization_barrier), windows, strict=True))
+    views = (jnp.where(age >= rows - 1, each.of_kind(kind, rows), jnp.nan) for kind in WINDOWS for each, rows in found)
+    stacked = jnp.stack([values, *views])
+    stacked = jnp.where(jnp.isfinite(stacked), stacked, jnp.nan)  # what float32 cannot hold counts as missing
+    return lax.dynamic_update_slice_in_dim(table, stacked, column * len(stacked), axis=0), stacked[:, sampled]

@@ -21,7 +21,7 @@ from gpuevo.patterns.series import Series
 
 USUAL_WINDOWS = (5, 10, 20, 60)
 USUAL_LAG = 20
-WORKING_BYTES = 192  # for each position: a batch of masks with their cells, or the deepest stack
+WORKING_BYTES = 192  # for each position: a batch of masks with their cells, the deepest stack, or one column's windows
 LONGEST_LAG, LONGEST_WINDOW = 1000, 100_000
 
 

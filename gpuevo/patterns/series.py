@@ -124,19 +124,26 @@ def by_cell(hit: jax.Array, outcome: jax.Array, cell: int) -> Cells:
     return Cells(*(part.reshape(*hit.shape[:-1], -1, cell).sum(axis=-1) for part in parts))
 
 
-def by_cluster(cells: Cells, clusters: jax.Array) -> Totals:
+def by_cluster(cells: Cells, rows: Rows) -> Totals:
     """Sum `(patterns, cells)` into `(patterns, PERIODS + GROUPS)`."""
 
     def scattered(part: jax.Array) -> jax.Array:
-        return sum(jax.ops.segment_sum(part.T, each, PERIODS + GROUPS) for each in clusters).T  # type: ignore[union-attr]
+        periods, groups = (jax.ops.segment_sum(part.T, each, PERIODS + GROUPS) for each in rows.clusters)
+        return (periods + groups).T
 
     def multiplied(part: jax.Array) -> jax.Array:
-        # A GPU scatters floats in no fixed order, and the same seed must give the same run.
-        member = (clusters[..., None] == jnp.arange(PERIODS + GROUPS)).any(axis=0).astype(part.dtype)
-        return jnp.dot(part, member, precision="highest")
+        # A GPU scatters slowly, and floats in no fixed order, where the same seed must give the same run.
+        member = (rows.clusters[..., None] == jnp.arange(PERIODS + GROUPS)).any(axis=0)
+        kind = jnp.float32 if part.dtype == jnp.float32 else jnp.bfloat16  # which holds a cell's count exactly
+        summed = jnp.dot(
+            part.astype(kind), member.astype(kind), precision="highest", preferred_element_type=jnp.float32
+        )
+        return summed.astype(part.dtype)
 
+    counting = multiplied if len(rows.outcome) <= 2**24 else scattered  # beyond that, float32 counts inexactly
+    counts = lax.platform_dependent(cells.rows, cpu=scattered, default=counting)
     outcomes = lax.platform_dependent(cells.outcomes, cpu=scattered, default=multiplied)
-    return Totals(scattered(cells.rows), outcomes, (cells.rows > 0).sum(axis=1))
+    return Totals(counts, outcomes, (cells.rows > 0).sum(axis=1))
 
 
 @jax.jit(static_argnums=1)
@@ -146,7 +153,7 @@ def survey(rows: Rows, mesh: Mesh | None) -> dict[str, Any]:
     def local(rows: Rows) -> tuple[Totals, jax.Array, jax.Array]:
         _, outcome, origin, clusters = rows
         known = ~jnp.isnan(outcome)
-        totals = by_cluster(by_cell(known[None], outcome, len(outcome) // clusters.shape[1]), clusters)
+        totals = by_cluster(by_cell(known[None], outcome, len(outcome) // clusters.shape[1]), rows)
         words = scramble(lax.bitcast_convert_type(outcome, jnp.uint32) + scramble(origin.astype(jnp.uint32)))
         return Totals(*(part[0] for part in totals)), jnp.nansum(outcome**2), words.sum(where=known)
 

@@ -88,7 +88,9 @@ def in_registers(rows: Rows, instructions: Any, count: jax.Array) -> jax.Array:
             stack = [value + left * 0 + right * 0, *rest]  # NaN if an operand is not finite
         return stack
 
-    return lax.fori_loop(0, -(-count // FUSED), one_pass, [jnp.zeros_like(rows.outcome)] * REGISTERS)[0] == 1
+    # Most programs need only the first pass, which apart from the loop has no registers to read.
+    first = lax.optimization_barrier(one_pass(jnp.int32(0), [jnp.zeros_like(rows.outcome)] * REGISTERS))
+    return lax.fori_loop(1, -(-count // FUSED), one_pass, first)[0] == 1
 
 
 def _summed(hit: jax.Array, rows: Rows) -> tuple[jax.Array, jax.Array]:

@@ -70,7 +70,7 @@ def evaluate(data: Series, genomes: Genome, form: Any = None) -> Evidence:
     def local(rows: Rows, patterns: Any) -> Totals:
         def count(patterns: Any) -> Totals:
             cells = lax.platform_dependent(rows, *patterns, cpu=form or in_turn, default=form or in_tiles)
-            return by_cluster(cells, rows.clusters)
+            return by_cluster(cells, rows)
 
         if (number := len(genomes.clause)) <= BATCH:
             return count(patterns)

@@ -1,60 +1,55 @@
-"""Moving windows in float64, by doubling: a window of 20 is one of 16 joined to one of 4.
+"""Moving windows by doubling: a window of 20 is one of 16 joined to one of 4. For NumPy's arrays and JAX's.
 
 Running sums would drift, and lose a small variance beside a large mean. Here each value depends on its own
 window alone, and a window of equal values has exactly that mean and no spread.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 
 class Summary(NamedTuple):
-    """The windows of `rows` rows that end at each place; NaN where one holds a NaN or starts too early."""
+    """The windows that end at each place; NaN where one holds a NaN or starts too early."""
 
-    rows: int
-    mean: np.ndarray
-    squares: np.ndarray  # summed squared distances from the mean
-    low: np.ndarray
-    high: np.ndarray
+    mean: Any
+    squares: Any  # summed squared distances from the mean
+    low: Any
+    high: Any
 
-    def of_kind(self, kind: str) -> np.ndarray:
+    def of_kind(self, kind: str, rows: int) -> Any:
         if kind == "std":
-            return np.sqrt(self.squares / (self.rows - 1))  # the sample's, as in pandas
+            return (self.squares / (rows - 1)) ** 0.5  # the sample's, as in pandas
         return {"mean": self.mean, "min": self.low, "max": self.high}[kind]
 
 
-def shifted(values: np.ndarray, rows: int) -> np.ndarray:
+def shifted(values: Any, rows: int) -> Any:
     """Return what stood `rows` places earlier, or with a negative number later; NaN beyond the ends."""
-    moved, kept = np.full(len(values), np.nan), max(len(values) - abs(rows), 0)
-    if rows >= 0:
-        moved[len(values) - kept :] = values[:kept]
-    else:
-        moved[:kept] = values[len(values) - kept :]
-    return moved
+    arrays, kept = values.__array_namespace__(), max(len(values) - abs(rows), 0)
+    missing = arrays.full(len(values) - kept, np.nan, values.dtype)
+    return arrays.concat([missing, values[:kept]] if rows >= 0 else [values[len(values) - kept :], missing])
 
 
-def summaries(values: np.ndarray, lengths: Sequence[int]) -> Iterator[Summary]:
-    """Yield the summary for each of `lengths`. They share their work."""
-    doubled = Summary(1, values, values * 0, values, values)
+def summaries(
+    values: Any, lengths: Sequence[int], keep: Callable[[Summary], Summary] = lambda same: same
+) -> list[Summary]:
+    """Return the summary for each of `lengths`. They share their work, every step of which passes through `keep`."""
+    doubled = Summary(values, values * 0, values, values)
     growing: dict[int, Summary] = {}
-    while doubled.rows <= max(lengths, default=0):
-        for length in set(lengths):
-            if length & doubled.rows:
-                growing[length] = _joined(doubled, growing[length]) if length in growing else doubled
-        if 2 * doubled.rows > max(lengths):
-            break
-        doubled = _joined(doubled, doubled)
-    return (growing[length] for length in lengths)
+    for power in range(max(lengths, default=0).bit_length()):
+        rows = 2**power
+        doubled = keep(_joined(doubled, rows // 2, doubled, rows // 2)) if power else doubled
+        for length in {length for length in lengths if length & rows}:
+            so_far = length % rows
+            growing[length] = keep(_joined(doubled, rows, growing[length], so_far)) if so_far else doubled
+    return [growing[length] for length in lengths]
 
 
-def _joined(earlier: Summary, later: Summary) -> Summary:
-    """Join two adjacent windows by the formula of Chan, Golub and LeVeque."""
-    mean, squares, low, high = (shifted(part, later.rows) for part in earlier[1:])
-    rows = earlier.rows + later.rows
+def _joined(earlier: Summary, first: int, later: Summary, second: int) -> Summary:
+    """Join windows of `first` rows to the windows of `second` that follow, as Chan, Golub and LeVeque do."""
+    arrays, (mean, squares, low, high) = later.mean.__array_namespace__(), (shifted(part, second) for part in earlier)
     with np.errstate(all="ignore"):
-        gap = later.mean - mean
-        mean += gap * (later.rows / rows)
-        squares += later.squares + gap * gap * (earlier.rows * later.rows / rows)
-    return Summary(rows, mean, squares, np.minimum(low, later.low), np.maximum(high, later.high))
+        gap, share = later.mean - mean, second / (first + second)
+        squares = squares + later.squares + gap * gap * (first * share)
+        return Summary(mean + gap * share, squares, arrays.minimum(low, later.low), arrays.maximum(high, later.high))

@@ -114,6 +114,6 @@ def test_nothing_crosses_from_one_series_into_the_next():
 def test_windows_neither_drift_nor_lose_a_small_spread():
     values = np.concatenate([np.full(50, 1e15), 1e9 + np.arange(100) % 2, np.full(30, 0.1)])
     (summary,) = summaries(values, [20])
-    assert summary.of_kind("mean")[-1] == 0.1
-    assert summary.of_kind("std")[-1] == 0
-    assert summary.of_kind("std")[140] == pytest.approx(np.std(np.arange(20) % 2, ddof=1), rel=1e-6)
+    assert summary.of_kind("mean", 20)[-1] == 0.1
+    assert summary.of_kind("std", 20)[-1] == 0
+    assert summary.of_kind("std", 20)[140] == pytest.approx(np.std(np.arange(20) % 2, ddof=1), rel=1e-6)
