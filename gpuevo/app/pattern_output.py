@@ -30,6 +30,8 @@ def report_patterns(
     check_outputs({"--plot": plot, "--save": save, "--checkpoint": flags["checkpoint"]}, file)
     if plot is not None and plot.suffix.lower().lstrip(".") not in PICTURES:
         raise ValueError(f"--plot: the name must end in one of {', '.join(PICTURES)}")
+    if score and flags["checkpoint"]:
+        raise ValueError("--score searches for nothing, so there is nothing for --checkpoint to keep")
     own = [parse(text) for text in score or ()]
     try:
         flags["windows"] = [int(length) for length in flags["windows"].replace(",", " ").split()]

@@ -63,6 +63,8 @@ class Search:
         outcome = drive(key, algorithm, data, limits, resume, self._advance, self.interrupted, self.saved, label)
         self.seconds += outcome.seconds
         self.reason = outcome.reason
+        if self.reason == "time_limit" and self.saved is not None:
+            self.saved.close()
         return outcome.result
 
     def settled(self, name: str, work: Callable[[], Any]) -> Any:
@@ -89,10 +91,11 @@ class Search:
 
     def spent(self, share: float) -> bool:
         """Whether Ctrl-C was pressed, or that share of the time limit has gone."""
-        if self.interrupted.is_set() and self.saved is not None:  # what the caller does next, no unbroken run would
+        spent = self.interrupted.is_set() or self.seconds >= share * self.time_limit
+        if spent and self.saved is not None:  # what the caller does next, no unbroken run would
             self.saved.save()
             self.saved.close()
-        return self.interrupted.is_set() or self.seconds >= share * self.time_limit
+        return spent
 
 
 def open_checkpoint(path: PathName | None, task: str, **settings: Any) -> Checkpoint | None:

@@ -15,14 +15,13 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from gpuevo.engine.files import PathName, replacing, require_writable
+from gpuevo.engine.files import PathName, discard_drafts, replacing, require_writable
 from gpuevo.engine.hosts import failing_together, from_every_host, host_number
 
 FORMAT, VERSION = "gpuevo checkpoint", 1
 HEADER = "checkpoint.json"
 INTERVAL = 2.0  # seconds between writes
 WRITING_SHARE = 0.1  # of the time; a large state is written less often
-DRAFT = "checkpoint"
 
 
 class Checkpoint:
@@ -41,7 +40,8 @@ class Checkpoint:
         with failing_together(mesh):
             if self._writes:
                 stored = _read(path) if Path(path).is_file() else None
-                require_writable(path, DRAFT)
+                require_writable(path)
+                discard_drafts(path)
         stored = from_every_host(mesh, stored)[0]
         self.found, self.notes = stored is not None, stored or {}
         self._due, self._announced, self._failing = 0.0, False, False
@@ -120,7 +120,7 @@ def _refusal(path: PathName, cause: str) -> ValueError:
 def _write(path: PathName, notes: Mapping[str, Any]) -> None:
     arrays = {name: note for name, note in notes.items() if hasattr(note, "dtype")}
     plain = {name: note for name, note in notes.items() if name not in arrays}
-    with replacing(path, DRAFT) as file, zipfile.ZipFile(file, "w") as archive:
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(
             HEADER, json.dumps({"format": FORMAT, "version": VERSION, "notes": plain, "arrays": [*arrays]})
         )

@@ -73,7 +73,7 @@ def start(key: jax.Array, algorithm: Algorithm, data: Any, resume: Result | None
     if jnp.ndim(resume.generation):
         raise ValueError("resume is a batch of runs; pass one of them, or resume under jax.vmap")
     if hasattr(resume.state, "signature"):
-        require_run_of(resume.state, data)
+        require_run_of(resume.state, data, islands=hasattr(algorithm, "migrants"))
     if hasattr(algorithm, "recount"):
         return _recount(algorithm, resume.state, data), resume.generation
     return resume.state, resume.generation

@@ -1,6 +1,7 @@
 """Writing a file so that a reader, or a crash, only ever meets the old one or the whole new one."""
 
 import contextlib
+import glob
 import os
 import secrets
 from collections.abc import Iterator
@@ -14,11 +15,19 @@ def _refusal(path: PathName, error: OSError) -> OSError:
     return OSError(error.errno, f"cannot write it ({error.strerror or error})", os.fspath(path))
 
 
-def _draft(target: Path, name: str | None = None) -> Path:
-    return target.with_name(f".{target.name[:100]}.{name or secrets.token_hex(4)}.part")
+def _draft(target: Path) -> Path:
+    return target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
 
 
-def require_writable(path: PathName, draft_name: str | None = None) -> None:
+def discard_drafts(path: PathName) -> None:
+    """Remove what writers of `path` left behind when they were killed."""
+    target = Path(os.path.realpath(path))
+    for draft in target.parent.glob(f".{glob.escape(target.name[:100])}.{'[0-9a-f]' * 8}.part"):
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def require_writable(path: PathName) -> None:
     """Refuse a path that `replacing` could not write, so that the user hears of it before a search."""
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
@@ -28,21 +37,18 @@ def require_writable(path: PathName, draft_name: str | None = None) -> None:
     if not target.parent.is_dir():
         raise ValueError(f"cannot write {path}: there is no folder {Path(path).parent}")
     try:
-        (draft := _draft(target, draft_name)).touch()
+        (draft := _draft(target)).touch()
         draft.unlink()
     except OSError as error:
         raise ValueError(f"cannot write {path}: {error.strerror}") from None
 
 
 @contextlib.contextmanager
-def replacing(path: PathName, draft_name: str | None = None) -> Iterator[BinaryIO]:
-    """Yield a new file, which takes the place of `path` once it is whole and on the disk.
-
-    A sole writer that may be killed gives a `draft_name`, so that its next write clears what was left.
-    """
-    require_writable(path, draft_name)
+def replacing(path: PathName) -> Iterator[BinaryIO]:
+    """Yield a new file, which takes the place of `path` once it is whole and on the disk."""
+    require_writable(path)
     target = Path(os.path.realpath(path))  # a link stays a link
-    draft = _draft(target, draft_name)
+    draft = _draft(target)
     try:
         with draft.open("wb") as file:
             yield file

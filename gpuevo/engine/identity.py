@@ -13,16 +13,27 @@ import numpy as np
 from gpuevo.engine.evolve import Static
 
 
-def described(value: Any) -> Any:
-    """Return a setting as JSON that is the same in every process. A function is known by its name and arguments."""
+def described(value: Any, depth: int = 0) -> Any:
+    """Return a setting as JSON that is the same in every process. A function is known by its text and what it holds."""
     if isinstance(value, functools.partial):
         return [described(value.func), *map(described, value.args), *sorted(described(value.keywords).items())]
     if inspect.isroutine(value) or inspect.isclass(value) or hasattr(value, "__wrapped__"):
-        return getattr(value, "__qualname__", type(value).__name__)
+        name, function = getattr(value, "__qualname__", type(value).__name__), inspect.unwrap(value)
+        # Ours go by name alone, so that a later release opens the file.
+        if not inspect.isfunction(function) or (function.__module__ or "").startswith("gpuevo.") or depth > 3:
+            return name
+        captured = (
+            [cell.cell_contents for cell in function.__closure__ or ()],
+            function.__defaults__,
+            function.__kwdefaults__,
+        )
+        return (
+            f"{name} with the checksum {zlib.crc32(ascii([_code(function), described(captured, depth + 1)]).encode())}"
+        )
     if isinstance(value, Mapping):
-        return {str(name): described(each) for name, each in value.items()}
+        return {str(name): described(each, depth) for name, each in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        items = [described(each) for each in value]
+        items = [described(each, depth) for each in value]
         return items if isinstance(value, list | tuple) else sorted(items, key=repr)
     if hasattr(value, "__array__") and np.asarray(array := _as_array(value)).dtype.kind != "O":
         return described(array.tolist()) if array.size <= 16 else f"an array with the checksum {_checksum(array)}"
@@ -54,6 +65,15 @@ def fingerprint(data: Any) -> list[int]:
     if hasattr(data, "fingerprint"):
         return data.fingerprint()
     return [_checksum(_as_array(leaf)) for leaf in jax.tree.leaves(data)]
+
+
+def _code(function: Any) -> Any:
+    """Return a function's text, which outlasts an upgrade of Python; or if it was typed at a prompt, its code."""
+    try:
+        return inspect.getsource(function)
+    except OSError:
+        code = function.__code__
+        return code.co_code, code.co_names, [described(constant) for constant in code.co_consts]
 
 
 def _as_array(value: Any) -> np.ndarray:

@@ -1,8 +1,10 @@
 """How much device memory may be used."""
 
+import contextlib
 import numbers
 import os
 import re
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -28,6 +30,8 @@ def budget_bytes(memory_budget: MemoryBudget, mesh: Mesh | None = None) -> int:
             return int(limit * ACCELERATOR_SHARE)
         known = hasattr(os, "sysconf") and "SC_PHYS_PAGES" in os.sysconf_names
         total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else ASSUMED_MEMORY
+        with contextlib.suppress(OSError, ValueError):  # a container's limit
+            total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
         return int(total * HOST_SHARE)
     size: Any = memory_budget
     if isinstance(size, str) and (parts := re.fullmatch(r"(\d+\.?\d*) *([kmgt]?)(i?)b?", size.strip().lower())):

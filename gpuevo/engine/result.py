@@ -51,13 +51,15 @@ class Result:
         return jax.tree.map(lambda leaf: leaf[index], self)
 
 
-def require_run_of(state: Any, other: Any) -> None:
+def require_run_of(state: Any, other: Any, islands: bool = False) -> None:
     """Refuse anything but one run's state that was evolved under the schema of `other`, data or a schema.
 
     The library's states, data and schemas all carry a `signature`. Traced ones cannot be compared.
     """
     if not hasattr(state, "signature"):
         raise ValueError(f"expected a state, such as result.state, not a {type(state).__name__}")
+    if hasattr(state, "islands") and not islands:
+        raise ValueError("this state is of a run of Islands; give it to the methods of that Islands")
     if not hasattr(other, "signature"):
         raise ValueError(f"expected the data or the schema that prepare returned, not a {type(other).__name__}")
     if state.signature.ndim:

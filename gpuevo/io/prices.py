@@ -62,5 +62,8 @@ def with_price_names(
             notes.append(f"close is {found['close']!r}")
         if adjusted:
             doubts.append(f"there is no adjusted close, so {found['close']!r} is used as it is")
+    notes += [
+        f"{part} is {name!r}" for part, name in found.items() if part in PRICES and part not in ("close", name.lower())
+    ]
     others = {name: column for name, column in values.items() if name not in found.values()}
     return {part: prices[part] for part in PRICES if part in prices} | others

@@ -18,7 +18,9 @@ from gpuevo.bitmaps.layout import power_of_two, round_up
 from gpuevo.itemsets.projections import Projections
 
 LARGEST_TOTAL = 2**50  # up to here a float32 sum is near enough to settle the high word
-BLOCK_CELLS = 2**26  # rows or entries x itemsets that are worked on at once
+BLOCK_CELLS = 2**26  # rows or entries x itemsets that are worked on at once, at most
+CELL_BYTES = 24  # of temporaries for each
+FEWEST_IN_BLOCK = 8  # itemsets
 
 
 class Wide(NamedTuple):
@@ -50,6 +52,7 @@ class Form(NamedTuple):
     entries: int | None
     digit_bits: int
     digits: int
+    block_cells: int = BLOCK_CELLS
 
 
 def padded_rows(rows: int) -> int:
@@ -74,6 +77,7 @@ class Layers:
     weight: jax.Array  # (rows,): the transactions in each row
     width: int = dataclasses.field(metadata={"static": True})
     digit_bits: int = dataclasses.field(metadata={"static": True})
+    block_cells: int = dataclasses.field(metadata={"static": True})
 
     def by_row(self, layer: jax.Array, members: jax.Array) -> jax.Array:
         """Return `(itemsets, rows)`: `layer` summed over each itemset's `members`, `(itemsets, items)`."""
@@ -129,13 +133,15 @@ def _layers(signs: jax.Array, words: list[jax.Array], places: Any, weight: jax.A
 
     digits = jnp.stack([digit(place * form.digit_bits) for place in range(form.digits)], axis=-1)
     utility = (high.astype(jnp.float32) * 2.0**32 + low.astype(jnp.float32)) * signs
-    return Layers((signs != 0).astype(small), utility, digits, places, weight, form.width, form.digit_bits)
+    return Layers(
+        (signs != 0).astype(small), utility, digits, places, weight, form.width, form.digit_bits, form.block_cells
+    )
 
 
 def _in_blocks(work: Callable[[jax.Array], Any], layers: Layers, members: jax.Array) -> Any:
     """Apply `work` to as many of `members` at a time as keeps its temporaries small."""
     cells = len(layers.weight) if layers.places is None else layers.digits.size
-    block = max(power_of_two(BLOCK_CELLS // max(cells, 1) + 1) // 2, 8)
+    block = max(power_of_two(layers.block_cells // max(cells, 1) + 1) // 2, FEWEST_IN_BLOCK)
     if len(members) <= block:
         return work(members)
     padded = jnp.pad(members, ((0, -len(members) % block), (0, 0))).reshape(-1, block, layers.width)

@@ -13,7 +13,17 @@ from gpuevo.engine.hosts import from_every_host, host_number
 from gpuevo.engine.memory import shown_bytes
 from gpuevo.engine.settings import UNLIMITED
 from gpuevo.itemsets.baskets import Baskets
-from gpuevo.itemsets.layers import LARGEST_TOTAL, Form, build_layers, digit_form, padded_rows, wide
+from gpuevo.itemsets.layers import (
+    BLOCK_CELLS,
+    CELL_BYTES,
+    FEWEST_IN_BLOCK,
+    LARGEST_TOTAL,
+    Form,
+    build_layers,
+    digit_form,
+    padded_rows,
+    wide,
+)
 from gpuevo.itemsets.projections import Projections, merged_with_rows, renumbered, unpruned
 from gpuevo.itemsets.transactions import Transactions, sums
 
@@ -64,7 +74,11 @@ def build_baskets(
     digit_bits, digits = digit_form(most_rows, max(largest))
     cells = padded_rows(sum(rows)) * width
     dense = cells <= max(DENSE_CELLS, sum(entries) / DENSE_SHARE) if dense is None else dense
-    if (needed := (cells if dense else sum(entries)) * 4 * (4 + digits) + cells // 8 + 8 * sum(lengths)) > budget:
+    held = (cells if dense else sum(entries)) * 4 * (4 + digits) + cells // 8 + 16 * sum(lengths)
+    # Half of what is left goes to measuring itemsets, a block at a time, and half to the search's own table.
+    if (
+        needed := held + 2 * CELL_BYTES * FEWEST_IN_BLOCK * (cells // width if dense else sum(entries) * digits)
+    ) > budget:
         raise ValueError(
             f"these transactions need a memory_budget of at least {shown_bytes(needed)}, and it is "
             f"{shown_bytes(budget, up=False)}; raise it, or raise the threshold"
@@ -74,7 +88,8 @@ def build_baskets(
     holder, first = np.searchsorted(bounds, row_of, "right") - 1, sum(lengths[: host_number(mesh)])
     needs = np.diff(bounds).max(), np.diff(whole.starts()[bounds]).max(), np.bincount(holder, minlength=1).max()
     most_rows, most_entries, most_held = (max(int(each), 1) for each in np.max(from_every_host(mesh, needs), axis=0))
-    form = Form(padded_rows(most_rows), width, None if dense else most_entries, digit_bits, digits)
+    block_cells = min(power_of_two((budget - held) // (2 * CELL_BYTES) + 1) // 2, BLOCK_CELLS)
+    form = Form(padded_rows(most_rows), width, None if dense else most_entries, digit_bits, digits, block_cells)
     room = power_of_two(most_held, 1024)
 
     def part(number: int) -> Projections:

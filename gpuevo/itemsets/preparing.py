@@ -34,7 +34,7 @@ def prepare(
         min_utility: The least that an itemset must be worth.
         min_share: The same, as a share of the total utility.
         schema: An earlier schema, whose items, numbered alike, are then the only ones. Its threshold is the default.
-        memory_budget: The most device memory for the data, in bytes or as text like `"2GB"`.
+        memory_budget: The most device memory to take, the table of itemsets aside, in bytes or as text like `"2GB"`.
         mesh: A mesh with one axis, over whose devices the transactions are spread. If it spans processes, each
             gives only its own.
     """

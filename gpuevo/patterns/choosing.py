@@ -19,16 +19,19 @@ HOPELESS_OVERLAP = 0.8  # on the sample, beyond which all rows need not be looke
 def different_patterns(
     ranked: Iterable[tuple[Expression, Evidence, Any]], panel: Panel, question: Question, least: int, most: int
 ) -> list[Expression]:
-    """Return the first `most` of `ranked` that beat the baseline on `least` rows, most of which no earlier one has."""
+    """Return the first `most` of `ranked` that beat the baseline on `least` rows, and match different ones."""
     eligible = question.eligible(panel) & ~np.isnan(question.outcomes(panel))
     chosen: list[Expression] = []
+    theirs: list[np.ndarray] = []
     covered, sketched = np.zeros(len(panel), bool), np.uint32(0)
     for pattern, evidence, sketch in ranked:
         sampled, known = np.bitwise_count(sketch).sum(), np.bitwise_count(sketch & sketched).sum()
         if len(chosen) == most or evidence.edge <= 0 or known > HOPELESS_OVERLAP * sampled + 4:
             continue
         matched = eligible & (truth(pattern, panel) == 1)
-        if matched.sum() >= least and (matched & covered).sum() <= OVERLAP * matched.sum():
+        swallows = any((matched & earlier).sum() > OVERLAP * earlier.sum() for earlier in theirs)
+        if matched.sum() >= least and (matched & covered).sum() <= OVERLAP * matched.sum() and not swallows:
+            theirs.append(matched)
             chosen.append(_without_idle_conditions(pattern, panel, eligible, matched))
             covered, sketched = covered | matched, sketched | sketch
     return chosen

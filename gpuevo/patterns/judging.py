@@ -28,7 +28,9 @@ def first_test_date(panel: Panel, test_from: Any) -> Any:
         return calendar[min(round(len(calendar) * (1 - TEST_SHARE)), len(calendar) - 1)]
     try:
         if calendar.dtype.kind != "M":
-            wanted: Any = int(test_from) if isinstance(test_from, str | numbers.Integral) else None
+            wanted: Any = (
+                int(test_from) if isinstance(test_from, str | numbers.Integral) and test_from is not True else None
+            )
         elif isinstance(test_from, datetime.date):
             wanted = np.datetime64(re.sub(r"[-+]\d\d:\d\d$", "", test_from.isoformat()))  # the local time, as read
         else:
@@ -68,9 +70,11 @@ class Trial:
         span, last = statistics.horizon_in_dates(panel, question.horizon), panel.starts[1:] - 1
         truths = [truth(pattern, panel).astype(np.float16) for pattern in patterns]
 
-        def score(holds: np.ndarray, period: np.ndarray) -> statistics.Score:
-            rows = period & ~np.isnan(holds)
-            return statistics.score(holds[rows] == 1, self.outcomes[rows], panel.day[rows], question, span)
+        if not self.periods[0].any():
+            raise ValueError(f"no row has an outcome: {question}; is the horizon longer than every series?")
+
+        def score(holds: np.ndarray, rows: np.ndarray) -> statistics.Score:
+            return statistics.score(holds[rows], self.outcomes[rows], panel.day[rows], question, span)
 
         scores = [[score(holds, period) for period in self.periods] for holds in truths]
         passed = statistics.significant([test.p for _, _, test in scores])
@@ -90,7 +94,10 @@ class Trial:
             outcomes = self.question.outcomes(self.panel, step)
             for side, period in enumerate(self.periods[1:]):
                 known = period & ~np.isnan(outcomes)
-                for number, holds in enumerate(truths):
-                    for line, rows in enumerate((known & (holds == 1), known & (holds >= 0))):
-                        means[number, 2 * side + line, place] = outcomes.mean(where=rows) if rows.any() else np.nan
+                means[:, 2 * side, place] = [_mean(outcomes[known & (holds == 1)]) for holds in truths]
+                means[:, 2 * side + 1, place] = _mean(outcomes[known])
         return [Paths(steps, *lines) for lines in means]
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else np.nan

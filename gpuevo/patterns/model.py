@@ -12,7 +12,7 @@ from gpuevo.patterns.language import Expression
 from gpuevo.patterns.matching import truth
 from gpuevo.patterns.panel import as_panel, shown_date
 from gpuevo.patterns.question import Question
-from gpuevo.patterns.statistics import Score
+from gpuevo.patterns.statistics import LEVEL, Score
 from gpuevo.tables.conditions import shown
 
 SHOWN_SERIES = 8
@@ -83,6 +83,7 @@ class Finding:
         lines = [str(self.pattern), self._record("training", self.train)]
         if self.paths is not None:
             verdict = "holds" if self.significant else "does not hold"
+            verdict = "not shown to hold" if math.isnan(self.test.t) else f"{verdict} (p = {self.test.p:.2g})"
             names, rest = self.matching_now[:SHOWN_SERIES], len(self.matching_now) - SHOWN_SERIES
             now = (", ".join(map(shown, names)) or "no series") + f" and {rest:,} more" * (rest > 0)
             lines += [f"{self._record('test', self.test)}: {verdict}", f"  matches on the last row of: {now}"]
@@ -162,5 +163,7 @@ class Patterns(Sequence[Finding]):
 
     def __repr__(self) -> str:
         sought = "high" if self.question.direction == "up" else "low"
+        tested = self.test_from is not None and len(self) > 0
+        bar = [f"To hold, the lowest p must be below {LEVEL / len(self):.2g}."] if tested else []
         records = [f"\n{number}. {finding}" for number, finding in enumerate(self, 1)]
-        return "\n".join([self.summary(), f"Sought {sought}: {self.question}.", *records])
+        return "\n".join([self.summary(), f"Sought {sought}: {self.question}.", *bar, *records])

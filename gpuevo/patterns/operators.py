@@ -66,13 +66,19 @@ def sampled_values(condition: Genome, data: Series, rows: int | None = None) -> 
 
 
 def readable(condition: Genome, uniform: jax.Array, data: Series) -> Genome:
-    """Rid a condition of a denominator that goes below zero: a ratio becomes a difference, and the rest z-scores."""
+    """Rid a condition of a denominator that goes below zero, or that is often zero and so a condition in disguise.
+
+    A ratio becomes a difference. Any other fraction becomes a z-score, or loses its denominator.
+    """
     column, view, lag = condition[:3]
-    negative, ratio = (_fraction(condition, data, GLANCE)[1] < 0).any(), column[1] == ABSENT
-    order = np.array([0, 2, 3, 3])
+    denominator, order = _fraction(condition, data, GLANCE)[1], np.array([0, 2, 3, 3])
+    negative, vanishing = (denominator < 0).any(), (denominator == 0).mean() > 0.02
     difference = jnp.where(np.arange(4) < 2, column[order], ABSENT), view[order], lag[order]
-    score = column.at[3].set(ABSENT), view.at[2].set(_view(1, uniform, data)), lag.at[2].set(0)
-    column, view, lag = either(negative, either(ratio | (data.views == 1), difference, score), (column, view, lag))
+    kept = np.arange(4) < jnp.where(vanishing | (data.views == 1), 2, 3)
+    score = jnp.where(kept, column, ABSENT), view.at[2].set(_view(1, uniform, data)), lag.at[2].set(0)
+    column, view, lag = either(
+        negative | vanishing, either(column[1] == ABSENT, difference, score), (column, view, lag)
+    )
     return condition._replace(column=column, view=view, lag=lag)
 
 

@@ -19,6 +19,7 @@ class Panel:
         columns: Floats, with NaN for what is missing or infinite. Booleans are 0 and 1.
         dates: datetime64, or whole numbers.
         origin: The row of the user's frame that each row came from.
+        booleans: The columns whose type is Boolean.
     """
 
     columns: Mapping[str, np.ndarray]
@@ -26,6 +27,7 @@ class Panel:
     names: tuple[Any, ...]
     starts: np.ndarray
     origin: np.ndarray
+    booleans: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.dates)
@@ -70,7 +72,14 @@ class Panel:
         lengths = np.add.reduceat(kept, self.starts[:-1], dtype=np.int64)
         names = tuple(name for name, length in zip(self.names, lengths, strict=True) if length)
         columns = {name: values[kept] for name, values in self.columns.items()}
-        return Panel(columns, self.dates[kept], names, np.append(0, lengths[lengths > 0].cumsum()), self.origin[kept])
+        return Panel(
+            columns,
+            self.dates[kept],
+            names,
+            np.append(0, lengths[lengths > 0].cumsum()),
+            self.origin[kept],
+            self.booleans,
+        )
 
 
 def is_boolean(values: np.ndarray) -> bool:
@@ -106,8 +115,11 @@ def as_panel(given: Any) -> Panel:
         name, date = names[series[repeats[0]]], shown_date(dates[repeats[0]])
         raise ValueError(f"series {name!r} has more than one row for {date}; is its column of series named 'series'?")
     columns = {name: _values(column, name)[order] for name, column in raw.items()}
+    booleans = frozenset(
+        name for name, column in raw.items() if str(getattr(column, "dtype", "")).lower().startswith("bool")
+    )
     starts = np.append(0, np.bincount(series, minlength=len(names)).cumsum())
-    return Panel(columns, dates, tuple(names), starts, np.arange(len(dates))[order])
+    return Panel(columns, dates, tuple(names), starts, np.arange(len(dates))[order], booleans)
 
 
 def _values(column: Any, name: str) -> np.ndarray:

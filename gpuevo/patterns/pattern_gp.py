@@ -72,7 +72,7 @@ class PatternGP:
         fitness: `(Evidence) -> number`, in place of the cautious edge.
         selection: `(key, fitness, count) -> indices`, which chooses the mates.
         crossover: `(key, genome, other, data) -> genome`.
-        mutation: `(key, genome, data) -> genome`.
+        mutation: `(key, genome, data) -> genome`. A pattern that starts afresh still gets its first condition from us.
     """
 
     population: int = settings.size(64, low=2)
@@ -118,9 +118,10 @@ class PatternGP:
         mates = take(state.genomes, (self.selection or linear_ranking)(mating, fitness, self.population))
 
         crossed = self._vary(self.crossover, operators.crossover, crossing, data, parents, mates)
-        mutated = self._vary(self.mutation, operators.mutation, mutating, data, parents)
+        ours = self._vary(None, operators.mutation, mutating, data, parents)
+        mutated = ours if self.mutation is None else self._vary(self.mutation, None, mutating, data, parents)
         children = either(chance[1] < self.mutation_rate, mutated, parents)
-        children = either((chance[2] < self.crossover_rate) & ~afresh, crossed, children)
+        children = either(afresh, ours, either(chance[2] < self.crossover_rate, crossed, children))
 
         children = self._fitted(growing, data, parents, children, chance[1] < self.mutation_rate)
 

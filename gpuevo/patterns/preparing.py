@@ -13,7 +13,7 @@ from gpuevo.bitmaps.devices import own_mesh
 from gpuevo.engine.hosts import failing_together, from_every_host
 from gpuevo.engine.memory import MemoryBudget, budget_bytes, shown_bytes
 from gpuevo.engine.settings import check_whole
-from gpuevo.patterns.panel import Panel, as_panel, is_boolean
+from gpuevo.patterns.panel import Panel, as_panel
 from gpuevo.patterns.placing import FEWEST_POSITIONS, build_series, plan, sample_size
 from gpuevo.patterns.question import ask
 from gpuevo.patterns.schema import Schema, unit_numbers
@@ -96,7 +96,7 @@ def prepare(
 def _varying(panel: Panel, mesh: Mesh | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return the columns that are not constant, and those of them that are Boolean."""
     own = {
-        name: (np.fmin.reduce(values), np.fmax.reduce(values), is_boolean(values[:100]) and is_boolean(values))
+        name: (np.fmin.reduce(values), np.fmax.reduce(values), name in panel.booleans)
         for name, values in panel.columns.items()
     }
     hosts = from_every_host(mesh, own)

@@ -22,7 +22,7 @@ class Schema:
     Attributes:
         columns: The names of the columns that vary.
         units: For each, the number of its unit.
-        booleans: The names of those that hold only true and false.
+        booleans: The names of those whose type is Boolean.
     """
 
     columns: tuple[str, ...]

@@ -1,7 +1,8 @@
 """How a pattern's matches fare beside the other rows, and whether that could be luck.
 
 Matches on one date share the market's move, and those a few rows apart share most of their horizon. So the
-rows' contributions are summed by date, and their variance is Newey and West's over twice the horizon.
+rows' contributions are summed by date, and their variance is Newey and West's over twice the horizon, or
+over longer where the series move slowly.
 """
 
 import math
@@ -15,6 +16,7 @@ from gpuevo.patterns.question import Question
 
 LEVEL = 0.025  # the chance that any reported pattern passes by luck: the wanted tail of a two-sided 5% test
 FEWEST_EPISODES = 3
+ROUNDING = 1e-12
 
 
 class Score(NamedTuple):
@@ -24,7 +26,7 @@ class Score(NamedTuple):
         eligible: The rows that meet `where`, have an outcome, and have every term of the pattern.
         matches: Those of them that match.
         mean: The matches' mean outcome, after costs. NaN if there are none.
-        baseline: The eligible rows' mean outcome.
+        baseline: The mean outcome of all rows that meet `where`, whether or not they have the pattern's terms.
         t: The mean less the baseline, in standard errors. NaN if the matches are too bunched to tell.
         p: The chance of so good a `t`, in the direction sought, if the pattern meant nothing.
         episodes: About how many independent stretches of time the matches amount to.
@@ -46,32 +48,45 @@ def horizon_in_dates(panel: Panel, horizon: int) -> int:
     return int(np.quantile(panel.day[starts + horizon] - panel.day[starts], 0.9)) if len(starts) else horizon
 
 
-def score(matched: np.ndarray, outcomes: np.ndarray, days: np.ndarray, question: Question, span: int) -> Score:
-    """Score the eligible rows of a period, given whether each matches, its outcome and its place in the calendar."""
-    rows, matches = len(matched), int(matched.sum())
-    baseline = float(outcomes.mean()) if rows else math.nan
+def score(holds: np.ndarray, outcomes: np.ndarray, days: np.ndarray, question: Question, span: int) -> Score:
+    """Score a period's rows, given the pattern's truth on each, its outcome, and its place in the calendar."""
+    matched, rows, eligible = holds == 1, len(holds), int((holds >= 0).sum())
+    matches, baseline = int(matched.sum()), float(outcomes.mean()) if rows else math.nan
     if not matches:
-        return Score(rows, 0, math.nan, baseline, math.nan, 1.0, 0.0)
+        return Score(eligible, 0, math.nan, baseline, math.nan, 1.0, 0.0)
     gross = float(outcomes[matched].mean())
     mean, days = gross - question.sign * question.cost, days - days.min()
-    # The second bandwidth is the usual rule of thumb, and matters where the horizon is short.
-    width = 1 + max(2 * span, int(4 * ((days.max() + 1) / 100) ** (2 / 9)))
-
-    def long_run_square(weights: np.ndarray) -> float:
-        running = np.pad(np.bincount(days, weights), width).cumsum()
-        return float(np.square(running[width:] - running[:-width]).sum() / width)  # Bartlett's kernel
-
-    episodes = matches**2 / long_run_square(matched)
-    if matches == rows:
-        return Score(rows, matches, mean, baseline, 0.0, 0.5, episodes)
-    if episodes < FEWEST_EPISODES:
-        return Score(rows, matches, mean, baseline, math.nan, 1.0, episodes)
     # The baseline is an estimate too, and shares the market's moves: they cancel as far as matches are spread evenly.
-    influence = matched * (outcomes - gross) / matches - (outcomes - baseline) / rows
+    influence = np.bincount(days, matched * (outcomes - gross) / matches - (outcomes - baseline) / rows)
+    width = 1 + max(2 * span, _memory(influence))
+    episodes = matches**2 / _long_run_square(np.bincount(days, matched), width)
+    if matches == rows or outcomes.std() <= ROUNDING * abs(baseline):
+        return Score(eligible, matches, mean, baseline, 0.0, 0.5, episodes)
+    if episodes < FEWEST_EPISODES:
+        return Score(eligible, matches, mean, baseline, math.nan, 1.0, episodes)
     # A few matches may agree by chance, as when a rare event befalls none: allow no less than independent rows vary.
-    variance = max(long_run_square(influence) * episodes / (episodes - 1), outcomes.var() * (1 / matches - 1 / rows))
-    t = (mean - baseline) / math.sqrt(variance) if variance > 0 else 0.0
-    return Score(rows, matches, mean, baseline, t, _upper_tail(question.sign * t, episodes - 1), episodes)
+    variance = max(
+        _long_run_square(influence, width) * episodes / (episodes - 1), outcomes.var() * (1 / matches - 1 / rows)
+    )
+    t = (mean - baseline) / math.sqrt(variance)
+    return Score(eligible, matches, mean, baseline, t, _upper_tail(question.sign * t, episodes - 1), episodes)
+
+
+def _memory(by_date: np.ndarray) -> int:
+    """Return the bandwidth of Andrews (1991), from the autocovariances up to the first that is not positive."""
+    dates = len(by_date)
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(by_date, 2 * dates)) ** 2)[1:dates]
+    covariances = covariances[np.logical_and.accumulate(covariances > 0)]
+    mean_lag = (
+        2 * covariances @ np.arange(1, len(covariances) + 1) / max(by_date @ by_date + 2 * covariances.sum(), 1e-300)
+    )
+    return int(min(1.1447 * (mean_lag**2 * dates) ** (1 / 3), dates / 4))
+
+
+def _long_run_square(by_date: np.ndarray, width: int) -> float:
+    """Return the sum of all products of two dates' values, weighed by Bartlett's kernel."""
+    running = np.pad(by_date, width).cumsum()
+    return float(np.square(running[width:] - running[:-width]).sum() / width)
 
 
 def _upper_tail(t: float, freedom: float) -> float:

@@ -8,7 +8,7 @@ import jax
 from reproductions.records import arguments, record, timed
 from reproductions.scaling.jobs import ALGORITHMS, compiled_together, prepared
 
-SIZES = {"trees": (1_000_000, 8), "rules": (1_000_000, 8), "itemsets": (100_000, 20), "patterns": (200_000, 5)}
+SIZES = {"trees": (1_000_000, 8), "rules": (1_000_000, 8), "itemsets": (100_000, 20), "patterns": (100_000, 5)}
 GENERATIONS = 50
 
 

@@ -67,6 +67,10 @@ def test_after_ctrl_c_while_choosing_alpha(written, tmp_path, monkeypatch, press
     assert early != tree(checkpoint=tmp_path / "checkpoint") == tree()
 
 
+def test_after_the_time_ran_out_while_choosing_alpha(tmp_path):
+    assert tree(checkpoint=tmp_path / "checkpoint", time_limit=0) != tree(checkpoint=tmp_path / "checkpoint") == tree()
+
+
 def test_the_stored_thresholds_and_seed_hold(tmp_path):
     with pytest.warns(UserWarning, match="to fit memory_budget"):
         thinned = tree(alpha=0.01, checkpoint=tmp_path / "checkpoint", memory_budget="5MB", random_state=None)

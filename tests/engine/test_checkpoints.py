@@ -17,6 +17,7 @@ import pytest
 
 import gpuevo
 from gpuevo.engine import checkpoints, run
+from gpuevo.engine.identity import described
 
 if __name__ != "__main__":  # the program does without what takes long to import
     from samples import assert_same, start_python, wait_for
@@ -100,6 +101,17 @@ def test_a_checkpoint_that_does_not_fit_is_refused_and_left_untouched(tmp_path, 
     assert path.read_bytes() == before
 
 
+def test_a_function_is_known_by_its_text_and_by_what_it_holds():
+    def weighing(weight):
+        return lambda tally: weight * tally
+
+    def other(tally):
+        return -tally
+
+    assert described(weighing(1)) == described(weighing(1)) != described(weighing(2))
+    assert described(other) != described(lambda tally: tally)
+
+
 def test_a_bad_path_is_found_before_the_run(tmp_path):
     for path in (tmp_path, tmp_path / "no" / "folder"):
         with pytest.raises(ValueError, match="cannot write"):
@@ -140,6 +152,7 @@ def test_killed_at_20_random_moments_and_then_asked_to_stop(tmp_path):
     with waiting.pop() as unused:
         unused.kill()
     assert drafts
+    assert list(tmp_path.iterdir()) == [path]
     assert int(out) == stored_generation(path) > 22
     assert_same(walk(path, int(out) + 5), walk(None, int(out) + 5))
 

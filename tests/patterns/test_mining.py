@@ -33,7 +33,9 @@ def test_a_planted_pattern_is_found_and_holds(found):
     assert (planted & matched[:, 0]).sum() > 0.7 * max(planted.sum(), matched[:, 0].sum())
     training = matched[PANEL.date < found.test_from]
     assert len(found) > 1
-    assert all((one & other).sum() < 0.55 * other.sum() for one, other in itertools.combinations(training.T, 2))
+    assert all(
+        (one & other).sum() < 0.55 * min(one.sum(), other.sum()) for one, other in itertools.combinations(training.T, 2)
+    )
     frame = found.to_frame()
     assert list(frame) == [
         "pattern",
@@ -89,6 +91,27 @@ def test_direction_min_matches_and_a_subset():
     assert algorithm.score(result.state, gpuevo.subset(data, ~early)) > 0.02
     resumed = gpuevo.run(KEY, algorithm, data, 0, resume=result)
     assert resumed.state.evidence.matches.sum() > 1.3 * result.state.evidence.matches.sum()
+
+
+def test_only_a_column_of_boolean_type_prints_bare():
+    counted = PANEL.assign(open=PANEL.open > 50, high=(PANEL.high > 50) * 1).query("date < '2001-08-13'")
+    assert patterns.prepare(counted, horizon=4)[1].booleans == ("open",)
+
+
+def test_the_users_own_functions_drive_the_search():
+    def scale(key, genome, data):
+        return genome._replace(constant=genome.constant * jax.random.uniform(key, (4,), minval=0.97, maxval=1.03))
+
+    def a_thousand(evidence):
+        return -abs(evidence.matches - 1000.0)
+
+    (data, schema), algorithm = (
+        prepare_panel(),
+        patterns.PatternGP(population=16, tuning=False, mutation=scale, fitness=a_thousand),
+    )
+    assert algorithm.decode(gpuevo.run(KEY, algorithm, data, 60).state, schema)[0].matches == pytest.approx(
+        1000, abs=10
+    )
 
 
 def test_windows_give_way_to_the_memory_budget():

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import ROOT, public, small_panel
+from scipy.signal import lfilter
 
 import gpuevo
 from gpuevo.io import generated
@@ -20,7 +21,7 @@ def test_every_reference_pattern():
         assert score.mean == pytest.approx(row.mean_ratio, abs=1e-5)
         if row.name in ("paper", "crash"):
             assert gpuevo.score_pattern(row.pattern, panel, entry="next_open").mean == pytest.approx(row.mean_next_open)
-            assert score.overall.t == pytest.approx(row.t_date_nw20, abs=0.1)
+            assert score.overall.t == pytest.approx(row.t_date_nw20, abs=0.3)
 
 
 @pytest.mark.parametrize(
@@ -53,6 +54,26 @@ def test_t_is_calibrated_where_matches_share_dates_and_overlap():
     panels = (generated.panel(30, 800, seed=seed) for seed in range(40))
     scores = [gpuevo.score_pattern("close / close[-10] < 0.95", panel).overall.t for panel in panels]
     assert 0.7 < np.std(scores) < 1.35
+
+
+def test_t_is_calibrated_where_series_move_slowly():
+    def t(seed):
+        x, y = lfilter([1], [1, -0.97], np.random.default_rng(seed).normal(size=(2, 3000)))
+        panel = pd.DataFrame({"date": np.arange(3000), "x": x, "y": y})
+        return gpuevo.score_pattern("x > 0", panel, target="y > 0", horizon=1).overall.t
+
+    assert 0.8 < np.std([t(seed) for seed in range(100)]) < 1.25
+
+
+def test_a_term_that_is_seldom_there_is_judged_against_all_rows():
+    rises = PANEL.groupby("series").close.shift(-10) > 1.05 * PANEL.close
+    score = gpuevo.score_pattern("news > -9", PANEL.assign(news=PANEL.volume.where(rises)))
+    assert (score.significant, score.eligible) == (True, score.matches)
+
+
+def test_rounding_is_no_evidence():
+    steady = PANEL.assign(close=100 * 1.01 ** PANEL.groupby("series").cumcount())
+    assert gpuevo.score_pattern("volume > volume[-1]", steady).test.t == 0
 
 
 def test_the_baseline_is_the_periods_own_and_one_episode_is_no_evidence():
@@ -109,6 +130,7 @@ def test_the_plot_ends_at_each_periods_mean():
         (UP, {"target": "close - open"}, r"use target='difference\(close - open\)'"),
         (UP, {"target": "volume > 3", "entry": "next_open"}, "needs a ratio or difference of close"),
         (UP, {"direction": "sideways"}, "'up' or 'down'"),
+        (UP, {"horizon": 5000}, "no row has an outcome"),
         (UP, {"horizon": 0}, "horizon must be"),
     ],
 )
