@@ -1,5 +1,6 @@
 """The `gpuevo` command."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -34,5 +35,6 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing and tracing make millions of objects, and little garbage
     with plain_endings():
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="gpuevo", standalone_mode=False))

@@ -121,7 +121,7 @@ def mine_patterns(
         raise ValueError(f"no series has more than {horizon} rows before {shown_date(test_from)}, the first test date")
     asked: dict[str, Any] = {"target": target, "where": where, "direction": direction, "entry": entry, "cost": cost}
     terms: dict[str, Any] = {"units": units, "windows": windows, "max_lag": max_lag}
-    sought = {"min_matches": min_matches, "max_conditions": max_conditions, "population": population}
+    sought: dict[str, Any] = {"min_matches": min_matches, "max_conditions": max_conditions, "population": population}
     sought["test_from"] = shown_date(test_from)
     saved = open_checkpoint(
         checkpoint, "patterns", horizon=horizon, patience=patience, seed=seed, **asked, **terms, **sought

@@ -12,6 +12,7 @@ from jax.sharding import Mesh, PartitionSpec
 from gpuevo.bitmaps.devices import by_rows, on_each_device, over_devices
 from gpuevo.bitmaps.packing import pack, popcount, unpack
 from gpuevo.engine.draws import scramble
+from gpuevo.engine.evolve import checked_mask
 
 
 @jax.tree_util.register_dataclass
@@ -90,13 +91,7 @@ class Table:
 
     def subset(self, mask: Any) -> "Table":
         """Return the table with only the rows where `mask` is true."""
-        mask = jnp.asarray(mask)
-        length = None if isinstance(self.length, jax.core.Tracer) else int(self.length)
-        if mask.dtype != bool or mask.ndim != 1 or length not in (None, len(mask)):
-            raise ValueError(
-                f"mask must hold one boolean for each row of the table ({length or 'all of them'}), "
-                f"but is {mask.dtype} of shape {mask.shape}"
-            )
+        mask = checked_mask(mask, self.length)
         valid, class_rows = _keep(self.rows, mask, self.classes, self.mesh)
         sampled = self.sampled
         if sampled is not None:

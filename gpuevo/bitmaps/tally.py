@@ -1,13 +1,15 @@
 """What a classifier's fitness function is given."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from gpuevo.bitmaps.table import Table
+from gpuevo.bitmaps.table import Table, require_table
+from gpuevo.engine.evolve import on_mesh
+from gpuevo.engine.result import require_run_of
 from gpuevo.engine.settings import Rate
 
 UNROLLED_CLASSES = 8  # up to here a loop over classes fuses into its neighbours, where a reduction would not
@@ -110,3 +112,21 @@ def marginal_worth(table: Table, fitness: Fitness, tallied: Tally) -> tuple[jax.
     usual = table.class_weight / table.total_weight
     scale = jnp.where(worth.max() > 0, (jnp.maximum(worth, 0) * rows).sum(), 1)
     return jnp.maximum(worth / scale, 0.05 * usual), price / scale
+
+
+class Tallying:
+    """The base of algorithms whose individuals are whole classifiers."""
+
+    INDIVIDUAL: ClassVar = ("genomes", "fitness")
+    _tally_best: Any  # (state, data) -> Tally
+
+    def score(self, state: Any, data: Table) -> jax.Array:
+        """Return the fittest model's accuracy on `data`, by class weight. It keeps the classes that it predicts."""
+        return self.tally(state, data).accuracy
+
+    def tally(self, state: Any, data: Table) -> Tally:
+        """Return what `score` is taken from: the fittest model's confusion matrix on `data`, and its size."""
+        require_table(data)
+        require_run_of(state, data)
+        with on_mesh(data.mesh):
+            return self._tally_best(state, data)

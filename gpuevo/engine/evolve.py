@@ -47,6 +47,17 @@ def subset(data: Data, mask: Any) -> Data:
         return data.subset(mask)
 
 
+def checked_mask(mask: Any, length: jax.Array) -> jax.Array:
+    """Return `mask` if it holds a boolean for each of `length` rows. A traced length cannot be compared."""
+    mask, rows = jnp.asarray(mask), None if isinstance(length, jax.core.Tracer) else int(length)
+    if mask.dtype != bool or mask.ndim != 1 or rows not in (None, len(mask)):
+        raise ValueError(
+            f"mask must hold one boolean for each row that was prepared ({rows or 'all of them'}), "
+            f"but is {mask.dtype} of shape {mask.shape}"
+        )
+    return mask
+
+
 def mesh_for(algorithm: Any, data: Any) -> Any:
     """Return the mesh that the rows or the islands are spread over, if any."""
     meshes = (getattr(each, "mesh", None) for each in (data, algorithm))

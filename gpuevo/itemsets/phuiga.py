@@ -10,8 +10,9 @@ import numpy as np
 from gpuevo.bitmaps.layout import power_of_two
 from gpuevo.bitmaps.tally import users_fitness
 from gpuevo.engine import settings
+from gpuevo.engine.breeding import varied
 from gpuevo.engine.draws import split, uniform
-from gpuevo.engine.result import Metrics, require_like, require_run_of
+from gpuevo.engine.result import Metrics, require_run_of
 from gpuevo.engine.selection import either, take, tournament
 from gpuevo.itemsets import operators
 from gpuevo.itemsets.baskets import Baskets, measure_with_neighbours, require_baskets
@@ -174,7 +175,7 @@ class PHUIGA:
         kept: Any = distinct_rows(words)
         worth: Any = Wide((utility[kept] >> 32).astype(np.int32), utility[kept].astype(np.uint32))
         table = states[0].table._replace(itemsets=words[kept], utility=worth, support=support[kept])
-        return states[0]._replace(table=table, head=np.int32(len(kept)), full=islands.full.any())
+        return states[0]._replace(table=table, head=jnp.int32(len(kept)), full=islands.full.any())
 
     def _room(self, data: Baskets) -> int:
         """Return the most rows that one generation adds to the table."""
@@ -196,8 +197,14 @@ class PHUIGA:
         chance = uniform(choosing, 2, self.population)
 
         def vary(operator: Any, key: jax.Array, *given: jax.Array) -> jax.Array:
-            children = jax.vmap(lambda *each: operator(*each, data))(split(key, self.population), *given)
-            return require_like(children, given[0]).astype(bool) & (jnp.arange(data.width) < data.items)
+            return varied(
+                operator,
+                None,
+                lambda child, _: child.astype(bool) & (jnp.arange(data.width) < data.items),
+                key,
+                data,
+                *given,
+            )
 
         crossed = vary(self.crossover or operators.crossover, crossing, parents, mates)
         children = either(chance[0] < self.crossover_rate, crossed, parents)

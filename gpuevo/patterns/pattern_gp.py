@@ -12,9 +12,10 @@ import numpy as np
 from gpuevo.bitmaps.packing import pack, popcount
 from gpuevo.bitmaps.tally import users_fitness
 from gpuevo.engine import settings
+from gpuevo.engine.breeding import varied
 from gpuevo.engine.draws import below, split, uniform
 from gpuevo.engine.evolve import on_mesh
-from gpuevo.engine.result import Metrics, require_like, require_run_of
+from gpuevo.engine.result import Metrics, require_run_of
 from gpuevo.engine.selection import either, linear_ranking, take
 from gpuevo.patterns import local_search, operators, typed
 from gpuevo.patterns.evidence import Evidence, Fitness, cautious_edge
@@ -234,16 +235,7 @@ class PatternGP:
         return jnp.where(alike, fitter.sum(axis=1), self.population).argmin(axis=1), afresh
 
     def _vary(self, theirs: Any, ours: Any, key: jax.Array, data: Series, *parents: Any) -> Any:
-        """Return the children, from the user's operator if there is one. Its patterns are repaired."""
-
-        def child(key: jax.Array, *parents: Any) -> Any:
-            return (
-                repair(require_like(theirs(key, *parents, data), parents[0]), data)
-                if theirs
-                else ours(key, *parents, data)
-            )
-
-        return jax.vmap(child)(split(key, self.population), *parents)
+        return varied(theirs, ours, lambda child, _: repair(child, data), key, data, *parents)
 
     def _finish(self, state: State) -> tuple[State, Metrics]:
         best = state.fitness.max()

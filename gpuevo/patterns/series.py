@@ -10,6 +10,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from gpuevo.bitmaps.devices import by_rows, on_each_device, over_devices
 from gpuevo.engine.draws import scramble
+from gpuevo.engine.evolve import checked_mask
 
 PERIODS, GROUPS = 96, 32  # the stretches of time and the sets of series over which evidence should be spread
 
@@ -98,13 +99,7 @@ class Series:
 
     def subset(self, mask: Any) -> "Series":
         """Return the panel with only the rows where `mask` is true eligible. Lags still read the others."""
-        mask = jnp.asarray(mask)
-        length = None if isinstance(self.length, jax.core.Tracer) else int(self.length)
-        if mask.dtype != bool or mask.ndim != 1 or length not in (None, len(mask)):
-            raise ValueError(
-                f"mask must hold one boolean for each row of the panel ({length or 'all of them'}), "
-                f"but is {mask.dtype} of shape {mask.shape}"
-            )
+        mask = checked_mask(mask, self.length)
 
         def keep(outcome: jax.Array, origin: jax.Array, mask: jax.Array) -> jax.Array:
             return jnp.where(mask.at[origin].get(mode="clip"), outcome, jnp.nan)

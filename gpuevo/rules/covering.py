@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,11 @@ import jax.numpy as jnp
 from gpuevo.bitmaps.layout import round_up
 from gpuevo.bitmaps.ordered import GROUP
 from gpuevo.bitmaps.table import Table, require_table
-from gpuevo.bitmaps.tally import Fitness, Tally, majority, marginal_worth, product, users_fitness
+from gpuevo.bitmaps.tally import Fitness, Tally, Tallying, majority, marginal_worth, product, users_fitness
 from gpuevo.engine import settings
+from gpuevo.engine.breeding import varied
 from gpuevo.engine.draws import split, uniform
-from gpuevo.engine.evolve import on_mesh
-from gpuevo.engine.result import Metrics, require_like, require_run_of
+from gpuevo.engine.result import Metrics, require_run_of
 from gpuevo.engine.selection import crowding_bar, either, heat, linear_ranking, take
 from gpuevo.rules import operators
 from gpuevo.rules.fitness import drop_idle_rules, recount, tally_list
@@ -37,7 +37,7 @@ class State(NamedTuple):
 
 
 @settings.settings
-class Covering:
+class Covering(Tallying):
     """Our best search for a rule list.
 
     Every list has one child a generation, and competes only with that child. Most children differ in one
@@ -76,8 +76,6 @@ class Covering:
     selection: Callable[..., jax.Array] | None = settings.function()
     crossover: Callable[..., Genome] | None = settings.function()
     mutation: Callable[..., Genome] | None = settings.function()
-
-    INDIVIDUAL: ClassVar = ("genomes", "fitness")
 
     def init(self, key: jax.Array, data: Table) -> State:
         """Return empty lists. Every other one has the heaviest class as its default, and the rest take turns."""
@@ -133,17 +131,6 @@ class Covering:
         genomes = jax.vmap(afresh)(state.genomes)
         return State(genomes, self._judge(data, genomes), data.class_rows, state.age, state.signature)
 
-    def score(self, state: State, data: Table) -> jax.Array:
-        """Return the fittest list's accuracy on `data`, by class weight."""
-        return self.tally(state, data).accuracy
-
-    def tally(self, state: State, data: Table) -> Tally:
-        """Return what `score` is taken from: the fittest list's confusion matrix on `data`, and its size."""
-        require_table(data)
-        require_run_of(state, data)
-        with on_mesh(data.mesh):
-            return _tally_best(state, data)
-
     def decode(self, state: State, schema: Schema) -> RuleList:
         """Return the fittest list."""
         require_run_of(state, schema)
@@ -185,18 +172,11 @@ class Covering:
         )
 
     def _vary(self, theirs: Any, ours: Any, key: jax.Array, data: Table, *parents: Genome) -> Genome:
-        """Return the children, from the user's operator if there is one. Its lists are repaired."""
+        return varied(
+            theirs, ours, lambda child, parent: repair(data, child._replace(counts=parent.counts)), key, data, *parents
+        )
 
-        def child(key: jax.Array, *parents: Genome) -> Genome:
-            if theirs is None:
-                return ours(key, *parents, data)
-            return repair(
-                data, require_like(theirs(key, *parents, data), parents[0])._replace(counts=parents[0].counts)
-            )
-
-        return jax.vmap(child)(split(key, self.population), *parents)
-
-
-@jax.jit
-def _tally_best(state: State, data: Table) -> Tally:
-    return tally_list(data, recount(data, take(state.genomes, state.fitness.argmax())))
+    @staticmethod
+    @jax.jit
+    def _tally_best(state: State, data: Table) -> Tally:
+        return tally_list(data, recount(data, take(state.genomes, state.fitness.argmax())))

@@ -13,9 +13,10 @@ from gpuevo.bitmaps.ordered import GROUP, count_in_order
 from gpuevo.bitmaps.table import Table, require_table
 from gpuevo.bitmaps.tally import majority, tally, users_fitness
 from gpuevo.engine import settings
+from gpuevo.engine.breeding import varied
 from gpuevo.engine.draws import below, split, uniform
 from gpuevo.engine.evolve import on_mesh
-from gpuevo.engine.result import Metrics, require_like, require_run_of
+from gpuevo.engine.result import Metrics, require_run_of
 from gpuevo.engine.selection import either, take
 from gpuevo.rules.coverage import AT_LEAST, AT_MOST, BETWEEN, Confusion, Michigan, precision_times_recall
 from gpuevo.rules.model import RuleList, decode_rules
@@ -234,14 +235,14 @@ class PGA:
         order = self.selection(selecting, fitness, self.population) if self.selection else jnp.argsort(-fitness)
         places, parents = jnp.arange(self.population), take(rules, order)
 
-        def vary(operator: Any, key: jax.Array, *parents: Chromosome) -> Michigan:
-            def child(key: jax.Array, *given: Chromosome) -> Michigan:
-                active, kind, lower, upper = require_like(operator(key, *given, data), given[0]).genes
-                lower, upper = (jnp.clip(bound.astype(jnp.int32), 0, GRID - 1) for bound in (lower, upper))
-                kind = jnp.clip(kind.astype(jnp.int32), AT_MOST, BETWEEN)
-                return Michigan(active.astype(bool), kind, jnp.minimum(lower, upper), jnp.maximum(lower, upper))
+        def repaired(child: Chromosome, _: Chromosome) -> Michigan:
+            active, kind, lower, upper = child.genes
+            lower, upper = (jnp.clip(bound.astype(jnp.int32), 0, GRID - 1) for bound in (lower, upper))
+            kind = jnp.clip(kind.astype(jnp.int32), AT_MOST, BETWEEN)
+            return Michigan(active.astype(bool), kind, jnp.minimum(lower, upper), jnp.maximum(lower, upper))
 
-            return jax.vmap(child)(split(key, self.population), *parents)
+        def vary(operator: Any, key: jax.Array, *parents: Chromosome) -> Michigan:
+            return varied(operator, None, repaired, key, data, *parents)
 
         crossed = vary(self.crossover or crossover, crossing, parents, take(parents, jnp.maximum(places - 1, 0)))
         mutated = vary(self.mutation or mutation, mutating, parents)

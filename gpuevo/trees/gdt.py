@@ -2,17 +2,17 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from gpuevo.bitmaps.table import Table, require_table
-from gpuevo.bitmaps.tally import Fitness, Tally, highest_plausible, majority, users_fitness
+from gpuevo.bitmaps.tally import Fitness, Tally, Tallying, highest_plausible, majority, users_fitness
 from gpuevo.engine import settings
+from gpuevo.engine.breeding import varied
 from gpuevo.engine.draws import split, uniform
-from gpuevo.engine.evolve import on_mesh
-from gpuevo.engine.result import Metrics, require_like, require_run_of
+from gpuevo.engine.result import Metrics, require_run_of
 from gpuevo.engine.selection import crowding_bar, either, heat, linear_ranking, take
 from gpuevo.tables.schema import Schema
 from gpuevo.trees import operators
@@ -33,7 +33,7 @@ class State(NamedTuple):
 
 
 @settings.settings
-class GDT:
+class GDT(Tallying):
     """Our best search for trees. `GDT.paper()` is the published one.
 
     Every tree has one child a generation, by crossover or else by mutation, and competes only with that
@@ -66,8 +66,6 @@ class GDT:
     selection: Callable[..., jax.Array] | None = settings.function()
     crossover: Callable[..., Genome] | None = settings.function()
     mutation: Callable[..., Genome] | None = settings.function()
-
-    INDIVIDUAL: ClassVar = ("genomes", "fitness")
 
     @staticmethod
     def paper(**changes: Any) -> "GDT":
@@ -113,17 +111,6 @@ class GDT:
         genomes = self._admissible(recount(data, state.genomes.tests))
         return State(genomes, self._judge(data, genomes), state.age, state.signature)
 
-    def score(self, state: State, data: Table) -> jax.Array:
-        """Return the fittest tree's accuracy on `data`, by class weight. Its leaves keep their classes."""
-        return self.tally(state, data).accuracy
-
-    def tally(self, state: State, data: Table) -> Tally:
-        """Return what `score` is taken from: the fittest tree's confusion matrix on `data`, and its size."""
-        require_table(data)
-        require_run_of(state, data)
-        with on_mesh(data.mesh):
-            return _tally_best(state, data)
-
     def decode(self, state: State, schema: Schema) -> Tree:
         """Return the fittest tree."""
         require_run_of(state, schema)
@@ -159,22 +146,19 @@ class GDT:
     def _vary(self, theirs: Any, ours: Any, key: jax.Array, data: Table, *parents: Genome) -> jax.Array:
         """Return the children's tests, from the user's operator if there is one. Its trees are repaired."""
 
-        def child(key: jax.Array, *parents: Genome) -> jax.Array:
-            if theirs is None:
-                return ours(key, *parents, data).tests
-            made = require_like(theirs(key, *parents, data), parents[0])
-            return repair(jnp.minimum(made.tests.astype(jnp.int32), data.tests.first[-1] - 1))
+        def repaired(child: Genome, _: Genome) -> Genome:
+            return child._replace(tests=repair(jnp.minimum(child.tests.astype(jnp.int32), data.tests.first[-1] - 1)))
 
-        return jax.vmap(child)(split(key, self.population), *parents)
+        return varied(theirs, ours, repaired, key, data, *parents).tests
 
     def _finish(self, genomes: Genome, fitness: jax.Array, before: State) -> tuple[State, Metrics]:
         return State(genomes, fitness, before.age + 1, before.signature), Metrics(
             fitness.max(), fitness.mean(), fitness.max()
         )
 
-
-@jax.jit
-def _tally_best(state: State, data: Table) -> Tally:
-    best = take(state.genomes, state.fitness.argmax())
-    counted = take(recount(data, best.tests[None]), jnp.int32(0))
-    return tally_tree(data, counted, majority(data, best.counts))
+    @staticmethod
+    @jax.jit
+    def _tally_best(state: State, data: Table) -> Tally:
+        best = take(state.genomes, state.fitness.argmax())
+        counted = take(recount(data, best.tests[None]), jnp.int32(0))
+        return tally_tree(data, counted, majority(data, best.counts))
