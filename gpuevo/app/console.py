@@ -1,6 +1,7 @@
 """The command line's manners: where text goes, how errors end, and how JAX is set up."""
 
 import contextlib
+import errno
 import json
 import os
 import sys
@@ -44,6 +45,8 @@ def _fail(message: str) -> NoReturn:
 def plain_endings() -> Iterator[None]:
     """Turn bad input into one line and exit status 2, and each warning into one line."""
     warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")  # type: ignore[assignment]
+    if closed := sys.stdout is None:  # a stream that refuses writes, so that a command with --output still works
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w", closefd=False)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -56,6 +59,8 @@ def plain_endings() -> Iterator[None]:
     except MemoryError:
         _fail("there is not enough memory; give a sample of the rows, or a smaller --memory-budget")
     except OSError as error:
+        if closed and error.errno == errno.EBADF:
+            _fail("standard output is closed, so the result cannot be written; send it to a file or a pipe")
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except ValueError as error:
         _fail(str(error))

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpuevo.app.console import tell
 from gpuevo.app.writing import Columns
-from gpuevo.io.cells import ALWAYS_MISSING, MISSING_NUMBERS, MOSTLY_MISSING
+from gpuevo.io.cells import ALWAYS_MISSING, MISSING_NUMBERS, MOSTLY_MISSING, as_quantities
+from gpuevo.io.frames import arrow_text
 from gpuevo.io.names import find_column, matching
 from gpuevo.io.table import read_columns
 from gpuevo.tables.columns import CategoricalColumn, Column
@@ -38,10 +40,20 @@ def classify_rows(model: Any, request: Request) -> Columns:
             raise ValueError(f"--{flag} is for patterns in time series, and this model is for tables")
     text = [schema.columns[place].name for place in used if _is_text(schema.columns[place])]
     asked = [] if request.identifier is None else [request.identifier]
-    frame = read_columns(request.file, text=[*text, *asked], **request.reading)
-    identifiers = [find_column(frame.columns, name, "--id") for name in asked]
-    sources = _sources(schema, used, list(frame.columns), identifiers, request.file)
-    tested = {column.name: _as_trained(frame[name], column) for column, name in sources}
+
+    def locate(frame: pd.DataFrame) -> tuple[list[Any], list[tuple[Column, Any]], str | None]:
+        identifiers = [find_column(frame.columns, name, "--id") for name in asked]
+        return identifiers, *_sources(schema, used, frame, identifiers, request.file)
+
+    def find_text(frame: pd.DataFrame) -> list[Any]:
+        identifiers, sources, _ = locate(frame)
+        return [*identifiers, *(name for column, name in sources if _is_text(column))]
+
+    frame = read_columns(request.file, [*text, *asked], find_text, **request.reading)
+    identifiers, sources, remark = locate(frame)
+    if remark:
+        tell(remark)
+    tested = {column.name: _as_trained(frame[name], column, frame.attrs["decimal"]) for column, name in sources}
     X = pd.DataFrame(tested, copy=False) if tested else frame
     model = dataclasses.replace(model, schema=dataclasses.replace(schema, named=True))  # X now has the model's names
 
@@ -95,40 +107,47 @@ def _is_text(column: Column) -> bool:
 
 
 def _sources(
-    schema: Schema, used: list[int], names: list[Any], identifiers: list[Any], file: Path
-) -> list[tuple[Column, Any]]:
-    """Return each column that the model tests, with the name of the file's column that holds it."""
+    schema: Schema, used: list[int], frame: pd.DataFrame, identifiers: list[Any], file: Path
+) -> tuple[list[tuple[Column, Any]], str | None]:
+    """Return each column that the model tests, with the name of the file's column that holds it, and any remark."""
+    names, width = list(frame.columns), len(schema.columns)
     columns, present = [schema.columns[place] for place in used], set(names)
+    ordered = names if len(names) == width else [name for name in names if name not in identifiers]
+    by_position = [(schema.columns[place], ordered[place]) for place in used] if len(ordered) == width else None
+    if used and not frame.attrs["named"]:  # its names are then only positions, which a column less would shift
+        lead, wanted = f"{file} has no header", listed(schema.names, 3)
+        if by_position is not None:
+            aside = "" if ordered is names else ", --id aside,"
+            return by_position, f"{lead}, so its columns{aside} are matched by position with the model's {wanted}"
+        if len(names) > width and present.issuperset(schema.names):
+            remark = f"{lead}, so its columns are matched by name, as x0, x1, ... of a file laid out as in training"
+            return [(column, column.name) for column in columns], remark
+        raise ValueError(
+            f"{lead}, and its {len(names):,} columns cannot be matched with the model's {width:,}; "
+            f"give just those, in order, or add a header that names them: {wanted}"
+        )
     found = {each.name: [each.name] if each.name in present else matching(names, each.name) for each in columns}
     if not (absent := [name for name, matches in found.items() if len(matches) != 1]):
-        return [(column, found[column.name][0]) for column in columns]
+        return [(column, found[column.name][0]) for column in columns], None
     if schema.named:
         raise ValueError(f"{file} lacks columns that the model tests: {listed(absent)}; it has {listed(names)}")
-    if len(names) != len(schema.columns):
-        names = [name for name in names if name not in identifiers]
-    if len(names) != len(schema.columns):
+    if by_position is None:
         raise ValueError(
-            f"the model was fitted on {len(schema.columns)} columns without names, but {file} has {len(names)}; "
+            f"the model was fitted on {width} columns without names, but {file} has {len(ordered)}; "
             f"give those columns in order, or name them {listed(schema.names, 2)}"
         )
-    return [(column, names[place]) for column, place in zip(columns, used, strict=True)]
+    return by_position, None
 
 
-def _as_trained(cells: pd.Series, column: Column) -> Any:
+def _as_trained(cells: pd.Series, column: Column, decimal: str | None) -> Any:
     """Return a file's column as the kind that training had, whatever the reader took it for."""
     what = f"column {cells.name!r}"
     if isinstance(column, CategoricalColumn):
         return _as_categories(factorize(cells, what), column, what)
     if not isinstance(read := as_numbers(cells, what), Factors):
         return read
-    numbers, marks = np.full(len(read.values) + 1, np.nan), set(MISSING_NUMBERS)
-    for place, value in enumerate(read.values):
-        try:
-            numbers[place] = np.nan if value in marks else float(str(value))
-        except ValueError:
-            row = np.argmax(read.places == place) + 1
-            raise ValueError(f"{what} held numbers in training, but holds {value!r} in row {row:,}") from None
-    return numbers[read.places]
+    numbers = as_quantities(arrow_text(cells.astype("string")), decimal, f"{what} held numbers in training")
+    return np.asarray(numbers.to_numpy(zero_copy_only=False), np.float64)
 
 
 def _as_categories(read: Factors, column: CategoricalColumn, what: str) -> pd.Categorical:

@@ -30,8 +30,9 @@ def discard_drafts(path: PathName) -> None:
 def require_writable(path: PathName) -> None:
     """Refuse a path that `replacing` could not write, so that the user hears of it before a search."""
     target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        raise ValueError(f"cannot write {path}: it is {'a folder' if target.is_dir() else 'not an ordinary file'}")
+    if Path(path).exists() and not target.is_file():  # a pipe has no real path
+        kind = "a folder" if target.is_dir() else "not an ordinary file, but a pipe or a device"
+        raise ValueError(f"cannot write {path}: it is {kind}")
     if target.exists() and not os.access(target, os.W_OK):
         raise ValueError(f"cannot write {path}: it is read-only")
     if not target.parent.is_dir():

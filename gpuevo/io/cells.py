@@ -40,6 +40,7 @@ class Typed(NamedTuple):
     marks: tuple[str, ...] = ()  # those of MOSTLY_MISSING that were taken for missing text
     coded: bool = False  # whether only its leading zeros make it text
     doubt: str | None = None
+    sized: bool = False  # whether it has numbers like 1.5K
 
 
 def without(text: Any, marks: Collection[str]) -> Any:
@@ -59,17 +60,43 @@ def cleaned(column: Any) -> Any:
     return pa.array(map(usual_spelling, distinct.to_pylist()), text.type).take(pc.index_in(text, distinct))
 
 
+def _unwrapped(text: Any) -> Any:
+    """Return text with 007 for `="007"`, which is how a spreadsheet is told to keep leading zeros."""
+    return pc.replace_substring_regex(text, '^="(.*)"$', r"\1") if some(pc.starts_with(text, '="')) else text
+
+
+def as_quantities(text: Any, decimal: str | None, problem: str) -> Any:
+    """Return text that is known to hold numbers as numbers, `007` and `5K` too. `problem` starts an error's message."""
+    text = without(_unwrapped(cleaned(text)), MISSING_NUMBERS)
+    readings = read_numbers(text, None, sizes=True)
+    if len(readings) == 2 and (decimal or not some(pc.match_substring(text, ","))):
+        return readings[decimal or "."]
+    if len(readings) == 1:
+        return next(iter(readings.values()))
+    if not readings:
+        words = text.filter(pc.invert(looks_like_numbers(text)))[:1]
+        for cell in (words if len(words) else pc.unique(text).drop_null()[:HEAD]).to_pylist():
+            if not read_numbers(pa.array([cell]), None, sizes=True):
+                raise ValueError(f"{problem}, but holds {cell[:40]!r} in row {pc.index(text, cell).as_py() + 1:,}")
+    raise ValueError(f"{problem}, but they are not all written in one clear way; {DECIMAL_ADVICE}")
+
+
 def typed_columns(columns: dict[str, Any], reading: Reading, separator: str, decimal: str | None) -> dict[str, Any]:
     """Return Arrow columns of text as what they hold. Any that are floats already were read with `decimal`."""
-    as_written = named_among(columns, reading.text)
+    as_written, categorical = named_among(columns, reading.text), named_among(columns, reading.categorical)
 
     def study(name: str) -> Typed:
         column = columns[name]
         if pa.types.is_floating(column.type):
             return Typed({decimal or "": column})
         if name in as_written:
-            return Typed({"": without(cleaned(column), [""])})
-        return _typed(name, column, reading)
+            return Typed({"": without(_unwrapped(cleaned(column)), [""])})
+        typed = _typed(name, column, reading)
+        if name in categorical and any(each.type in (pa.int64(), pa.float64()) for each in typed.readings.values()):
+            text = cleaned(column)
+            if not every(pc.match_substring_regex(without(text, MISSING_NUMBERS), r"^(?:0|-?[1-9]\d*)$")):
+                return _text(name, text)
+        return typed
 
     if max(map(len, columns.values()), default=0) < THREADED_FROM:
         studied = {name: study(name) for name in columns}
@@ -81,8 +108,9 @@ def typed_columns(columns: dict[str, Any], reading: Reading, separator: str, dec
     if marked := [name for name, typed in studied.items() if typed.marks]:
         marks = sorted({mark for typed in studied.values() for mark in typed.marks})
         reading.notes.append(f"{listed(marks)} means missing in {listed(marked, 3)}")
-    if coded := [name for name, typed in studied.items() if typed.coded]:
-        reading.notes.append(f"leading zeros make text of {listed(coded, 3)}")
+    if sized := [name for name, typed in studied.items() if typed.sized]:
+        reading.notes.append(f"K, M, B and T mean thousands, millions, billions and trillions in {listed(sized, 3)}")
+    reading.coded += [name for name, typed in studied.items() if typed.coded and name not in categorical]
     return _settled(studied, columns, reading, separator)
 
 
@@ -98,6 +126,7 @@ def _settled(studied: dict[str, Typed], columns: dict[str, Any], reading: Readin
         )
     elif "," in shown and reading.options.decimal is None:
         reading.notes.append("the decimal mark is a comma")
+    reading.decimal = next(iter(shown)) if len(shown) == 1 else None
     wanted = columns if reading.numbers is None else named_among(columns, reading.numbers)
     chosen = {}
     for name, typed in studied.items():
@@ -110,8 +139,9 @@ def _settled(studied: dict[str, Typed], columns: dict[str, Any], reading: Readin
                 mark = next(iter(shown))
             elif re.search(r"\d,\d", example):
                 raise ValueError(f"{doubt}; {DECIMAL_ADVICE}")
-            # Semicolons go with decimal commas, and commas with decimal points.
-            if (separator == ";" and len(shown) != 1) or (separator == mark == "," and "," not in example):
+            # Semicolons go with decimal commas, and commas with decimal points. Elsewhere 950 beside 1.234 is the sign.
+            suspect = separator == ";" or (separator in "\t| " and some(pc.match_substring_regex(text, r"^-?\d+$")))
+            if (suspect and len(shown) != 1) or (separator == mark == "," and "," not in example):
                 reading.doubts.append(f"{doubt}, and is read with {mark!r} for decimals; to be sure, {DECIMAL_ADVICE}")
         chosen[name] = typed.readings[mark]
     return chosen
@@ -126,8 +156,8 @@ def _typed(name: str, column: Any, reading: Reading) -> Typed:
             pass
     text = cleaned(column)
     head = text[:HEAD]
-    if some(pc.starts_with(head, '="')):  # how a spreadsheet is told to keep leading zeros
-        return _text(name, pc.replace_substring_regex(text, '^="(.*)"$', r"\1"))
+    if some(pc.starts_with(head, '="')):
+        return _text(name, text)
     head = without(head, MISSING_NUMBERS).drop_null()
     if not len(head):
         head = without(text, MISSING_NUMBERS).drop_null()[:HEAD]
@@ -137,8 +167,11 @@ def _typed(name: str, column: Any, reading: Reading) -> Typed:
 
     if every(pc.ascii_is_decimal(head)) or plain_decimal(head) or every(looks_like_numbers(head)):
         values = without(text, MISSING_NUMBERS)
-        if readings := read_numbers(values, reading.options.decimal):
-            return _text(name, text)._replace(coded=True) if has_codes(values) else Typed(readings)
+        suffixes: set[str] = set()
+        if readings := read_numbers(values, reading.options.decimal, suffixes=suffixes):
+            if has_codes(values):
+                return _text(name, text)._replace(coded=True)
+            return Typed(readings, sized=bool(suffixes))
     if every(_is_boolean(head)) and every(_is_boolean((values := without(text, MISSING_NUMBERS)).drop_null())):
         return Typed({"": pc.equal(pc.ascii_lower(values), "true")})
     return _respelled(name, _text(name, text), head, reading)
@@ -149,6 +182,7 @@ def _is_boolean(text: Any) -> Any:
 
 
 def _text(name: str, text: Any) -> Typed:
+    text = _unwrapped(text)
     marked = pc.is_in(text, pa.array(ALWAYS_MISSING + MOSTLY_MISSING))
     if not some(marked):
         return Typed({"": text})
@@ -182,4 +216,5 @@ def _respelled(name: str, typed: Typed, head: Any, reading: Reading) -> Typed:
         return typed
     except ValueError as error:
         return typed._replace(doubt=f"column {name!r} is left as it is written: {error}")
-    return Typed({"": iso_text(dates.local)}) if dates.utc is None else typed
+    doubt = dates.doubt and f"in column {name!r}, {dates.doubt}"
+    return Typed({"": iso_text(dates.local)}, doubt=doubt) if dates.utc is None else typed

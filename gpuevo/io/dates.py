@@ -46,6 +46,7 @@ class Dates(NamedTuple):
 
     local: np.ndarray
     utc: np.ndarray | None = None
+    doubt: str | None = None
 
 
 class NotDates(ValueError):
@@ -68,17 +69,19 @@ def parse_dates(text: Any, day_first: bool | None, periods: bool = False) -> Dat
 
     Raises:
         NotDates: If a cell is no date.
-        ValueError: If nothing says whether the day or the month comes first.
+        ValueError: If nothing says whether the day, the month or the year comes first.
     """
     with contextlib.suppress(pa.ArrowInvalid):
         return Dates(np.asarray(text.cast(pa.timestamp("us"))))
     distinct = pc.unique(text).drop_null()
     places = np.asarray(pc.index_in(text, distinct).fill_null(-1))
     parts = _parts(distinct, DAYS + PERIODS * periods)
+    doubt = _settle_year(parts, distinct) if day_first is None else None
     _settle_order(parts, distinct, day_first)
     local, offsets = _assemble(parts, distinct)
     gap = np.array(["NaT"], local.dtype)
-    return Dates(np.append(local, gap)[places], None if offsets is None else np.append(local - offsets, gap)[places])
+    utc = None if offsets is None else np.append(local - offsets, gap)[places]
+    return Dates(np.append(local, gap)[places], utc, doubt)
 
 
 def _parts(distinct: pa.Array, spellings: list[str]) -> dict[str, np.ndarray]:
@@ -113,6 +116,39 @@ def _parts(distinct: pa.Array, spellings: list[str]) -> dict[str, np.ndarray]:
     if len(waiting):
         raise NotDates(f"{distinct[waiting[0]].as_py()[:40]!r} is not a date like 2020-01-31")
     return parts
+
+
+def _settle_year(parts: dict[str, np.ndarray], distinct: pa.Array) -> str | None:
+    """Fill in dates like 24-01-10 if their year comes first. Return a warning if it could be at either end."""
+    short = pc.match_substring_regex(pc.utf8_lower(distinct), _pattern(r"\d\d[-/.]\d\d[-/.]\d\d"))
+    if not pc.all(short).as_py():
+        return None
+    first, middle = parts["first"], parts["middle"]
+    year = first + np.where(first < CENTURY_TURN, 2000, 1900)
+    orders = {
+        "year": {"year": year, "month": middle, "day": parts["year"] % 100, "first": np.full_like(first, -1)},
+        "day": {"month": middle, "day": first},
+        "month": {"month": first, "day": middle},
+    }
+    valid = {}
+    for order, fields in orders.items():
+        with contextlib.suppress(NotDates):
+            valid[order] = _assemble(parts | fields, distinct)[0]
+    if "year" not in valid or (len(valid) > 1 and all((times == valid["year"]).all() for times in valid.values())):
+        return None
+    spans = {
+        order: np.ptp(times)
+        for order, times in valid.items()
+        if len(valid) == 1 or (times[1:] >= times[:-1]).all() or (times[1:] <= times[:-1]).all()
+    }
+    best = [order for order, span in spans.items() if span == min(spans.values())]
+    example = repr(distinct[0].as_py())
+    advice = "write the years in four digits or, if they are last, give --day-first or --month-first (day_first=)"
+    if not best or ("year" in best and len(best) > 1):
+        raise ValueError(f"{example} may have the year first or last; {advice}")
+    if best == ["year"]:
+        parts |= orders["year"] | {"middle": np.full_like(first, -1)}
+    return f"dates like {example} are read with the {best[0]} first; to be sure, {advice}"
 
 
 def _settle_order(parts: dict[str, np.ndarray], distinct: pa.Array, day_first: bool | None) -> None:

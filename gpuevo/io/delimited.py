@@ -110,6 +110,8 @@ def _fitted(row: Record, layout: Layout, short_lines: MutableSequence[int]) -> l
     cells, width = row.cells, len(layout.names)
     if len(cells) == width:
         return [cells]
+    if not cells and layout.blank_rows:
+        return [[""]]
     if not any(cells) or cells[0].startswith("#"):
         return []
     if any(cells[width:]):
@@ -150,7 +152,7 @@ def _plain_fractions(data: Bytes, layout: Layout, reading: Reading) -> tuple[set
     except pa.ArrowInvalid:
         return set(), None
     names = _names(layout)
-    kept = named_among(names, reading.text)
+    kept = named_among(names, [*reading.text, *reading.categorical])
     marks = {
         place: plain_decimal(without(head.column(place), MISSING_NUMBERS).drop_null())
         for place, name in enumerate(names)
@@ -170,6 +172,7 @@ def _arrow_table(data: Bytes, layout: Layout, floats: set[int], decimal: str | N
         csv.ReadOptions(column_names=list(types), block_size=limits.LONGEST_LINE + 2, use_threads=size > HEAD),
         csv.ParseOptions(
             delimiter=layout.separator,
+            ignore_empty_lines=not layout.blank_rows,
             newlines_in_values=data.find(b'"', layout.start, layout.stop) >= 0,
         ),
         csv.ConvertOptions(

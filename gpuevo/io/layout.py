@@ -32,6 +32,7 @@ class Layout(NamedTuple):
     stop: int
     line: int
     ragged: bool  # whether a row with too many or too few cells was seen
+    blank_rows: bool = False  # whether a blank line is a row, with the only column's value missing
 
 
 def find_layout(data: Bytes, reading: Reading, separator: str | None) -> Layout:
@@ -54,7 +55,11 @@ def find_layout(data: Bytes, reading: Reading, separator: str | None) -> Layout:
     def judged(place: int) -> Verdict:
         return judge(rows[place].cells, [row.cells for row in rows[place + 1 :]], values, expected)
 
-    if titles := _title_rows(rows, values, judged):
+    titles = _title_rows(rows, values, judged)
+    if reading.every_row and (reading.options.header is False or not judged(titles).is_header):
+        width = _usual_width(rows)[0]
+        titles = next((place for place in range(titles) if len(rows[place].cells) == width), titles)
+    if titles:
         remarks = reading.notes if judged(titles).is_header or reading.options.header is False else reading.doubts
         remarks.append(f"skipped what stands above line {rows[titles].line}, from {_shown(rows[0])}")
         del rows[:titles]
@@ -62,12 +67,17 @@ def find_layout(data: Bytes, reading: Reading, separator: str | None) -> Layout:
     names, taken = _ticker_header(rows, reading) or _header(data, rows, judged(0), values, reading)
     limits.check_columns(len(names))
     body = rows[taken:]
-    start = rows[taken - 1].stop if taken else rows[0].start
+    if taken or titles or not reading.every_row:
+        start = rows[taken - 1].stop if taken else rows[0].start
     stop = _footer_start(data, separator, start, body, values, reading)
     if separator == " " and reading.options.separator is None:
         reading.notes.append("spaces part the cells")
     ragged = any(len(row.cells) != len(names) for row in body if row.start < stop)
-    return Layout(separator, names, taken > 0, start, stop, limits.line_at(data, start), ragged)
+    blank_rows = reading.every_row and len(names) == 1
+    while blank_rows and stop > start and data[stop - 1] in b"\r\n":
+        stop -= 1
+    reading.named = taken > 0
+    return Layout(separator, names, taken > 0, start, stop, limits.line_at(data, start), ragged, blank_rows)
 
 
 def _shown(row: Record) -> str:
@@ -216,7 +226,7 @@ def _header(
     longer = all(len(cells) == len(names) + 1 for cells in below) and any(cells[-1] for cells in below)
     if longer and all(data[row.start] == ord('"') for row in rows) and len({cells[0] for cells in below}) == len(below):
         return ["", *names], 1
-    if below and holds_units(below[0], below[1:], values):
+    if below and not reading.every_row and holds_units(below[0], below[1:], values):
         reading.doubts.append(f"left out line {rows[1].line}, {_shown(rows[1])}, as a second row of the header")
         return names, 2
     return names, 1
@@ -245,7 +255,8 @@ def _footer_start(
             break
         is_total = folded(label).rstrip(":") in TOTALS and sum(cell == label for cell in firsts) <= bool(footer)
         is_remark = row.filled == 1 and (len(row.cells) == 1 or above.stop < row.start or led_by_values)
-        if not (is_total or is_remark or (len(row.cells) != width and (_is_comment(row) or above.stop < row.start))):
+        is_apart = len(row.cells) != width and (_is_comment(row) or above.stop < row.start)
+        if not (is_apart or ((is_total or is_remark) and not reading.every_row)):
             break
         footer.insert(0, row)
     if not footer:

@@ -6,7 +6,7 @@ import difflib
 import numbers
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from gpuevo.tables.frames import listed
@@ -67,20 +67,21 @@ def find_column(columns: Iterable[Any], wanted: str | int, what: str) -> Any:
     raise ValueError(f"{what}: there is no column {wanted!r}; {advice}")
 
 
-def find_columns(columns: Iterable[Any], wanted: Sequence[str], what: str) -> list[Any]:
+def find_columns(columns: Iterable[Any], wanted: Iterable[str | int], what: str) -> list[Any]:
     """Return the columns that a flag names, once each or in lists with commas."""
     columns = list(columns)
-    parts = (part for given in wanted for part in ([given] if matching(columns, given) else given.split(",")))
+    parts = (part for given in wanted for part in ([given] if matching(columns, given) else str(given).split(",")))
     return list(dict.fromkeys(find_column(columns, part, what) for part in parts))
 
 
 def named_among(columns: Iterable[str], wanted: Iterable[str | int]) -> set[str]:
     """Return the columns that `wanted` means, passing over any that is not there."""
-    columns, found = list(columns), set()
+    columns = list(columns)
+    found: set[str] = set()
     exact = set(columns)
     for each in wanted:
         with contextlib.suppress(ValueError):
-            found.add(each if isinstance(each, str) and each in exact else find_column(columns, each, ""))
+            found.update([each] if isinstance(each, str) and each in exact else find_columns(columns, [each], ""))
     return found
 
 

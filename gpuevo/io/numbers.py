@@ -41,12 +41,13 @@ def looks_like_numbers(text: Any) -> Any:
 
 
 def has_codes(text: Any) -> bool:
-    """Whether a cell starts like 007 or 0x1F."""
+    """Whether a cell starts like 007 or 0x1F, and has no decimal mark, as 09.5 has."""
     padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
     if not some(padded):
         return False
-    second = pc.utf8_slice_codeunits(text.filter(padded), 1, 2)
-    return some(pc.is_in(second, pa.array(list("0123456789xX"), second.type)))
+    second = pc.utf8_slice_codeunits(text := text.filter(padded), 1, 2)
+    codes = text.filter(pc.is_in(second, pa.array(list("0123456789xX"), second.type)))
+    return not every(pc.match_substring_regex(codes, r"^\d+[.,]\d"))
 
 
 def plain_decimal(text: Any) -> str | None:
@@ -61,11 +62,14 @@ def plain_decimal(text: Any) -> str | None:
     return None
 
 
-def read_numbers(text: Any, decimal: str | None, sizes: bool = False) -> dict[str, Any]:
+def read_numbers(
+    text: Any, decimal: str | None, sizes: bool = False, prices: bool = False, suffixes: set[str] | None = None
+) -> dict[str, Any]:
     """Return the readings of a column of trimmed text as int64 or float64, by the decimal mark that each assumes.
 
     There is none if it is not all numbers, and there are two for a column like `1,234`. The key is "" if no cell has
     a mark. `5K` may be a category, so sizes count only with `sizes` or beside one with a fraction, like `1.5K`.
+    `1.8m` and `1.5t` are metres and tonnes, except in `prices`. The suffixes that were met are added to `suffixes`.
     """
     head = text[:HEAD].drop_null()
     with contextlib.suppress(pa.ArrowInvalid):
@@ -78,10 +82,13 @@ def read_numbers(text: Any, decimal: str | None, sizes: bool = False) -> dict[st
         return {}
     distinct = pc.unique(text).drop_null()
     places = pc.index_in(text, distinct)
-    return {mark: values.take(places) for mark, values in _spelled(distinct, decimal, sizes).items()}
+    if not prices and some(pc.match_substring_regex(distinct, rf"[\d.,]{_SPACE}?[mbt]")):
+        return {}
+    readings = _spelled(distinct, decimal, sizes or prices, set() if suffixes is None else suffixes)
+    return {mark: values.take(places) for mark, values in readings.items()}
 
 
-def _spelled(distinct: pa.Array, decimal: str | None, sizes: bool) -> dict[str, pa.Array]:
+def _spelled(distinct: pa.Array, decimal: str | None, sizes: bool, suffixes: set[str]) -> dict[str, pa.Array]:
     found = pc.extract_regex(pc.utf8_lower(distinct.cast(pa.string())), _PARTS)
     if found.null_count:
         return {}
@@ -104,6 +111,7 @@ def _spelled(distinct: pa.Array, decimal: str | None, sizes: bool) -> dict[str, 
     ):
         return {}
 
+    suffixes |= powers - {"", "%"}
     sign = pc.if_else(pc.is_in(signs, pa.array(["", "+"])), "", "-")
     scale = pa.array(POWERS.values()).take(pc.index_in(power, pa.array(POWERS))).fill_null("")
     readings = {}

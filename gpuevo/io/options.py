@@ -55,6 +55,12 @@ class Reading:
         expected: Names that the caller will look for. A first row that has one is a header.
         iso_dates: Whether to respell dates as 2020-01-31.
         empty_rows: Whether to keep the rows that have no value at all.
+        every_row: Whether to keep whatever could be a row of data, though it looks like a title, units or a total.
+        categorical: Columns whose numbers are codes. Unless all are plain integers, they stay as they are written.
+        numeric: Columns that must be numbers, if the caller lets the user name any.
+        named: Whether the file names its columns.
+        decimal: The decimal mark that the user gave or the file shows.
+        coded: The columns that only their leading zeros make text.
         notes: What was understood.
         doubts: What was guessed or left out, which the user is warned of.
         heads: The field and the ticker of each column, if a header of several rows names more than one ticker.
@@ -66,6 +72,12 @@ class Reading:
     expected: Collection[str | int] = ()
     iso_dates: bool = True
     empty_rows: bool = False
+    every_row: bool = False
+    categorical: Collection[str | int] = ()
+    numeric: Collection[str | int] | None = None
+    named: bool = True
+    decimal: str | None = None
+    coded: list[str] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
     doubts: list[str] = dataclasses.field(default_factory=list)
     heads: dict[str, tuple[str, str]] = dataclasses.field(default_factory=dict)

@@ -135,6 +135,8 @@ class _Builder:
         name = _series_name(Path(source)) if isinstance(source, str | os.PathLike) else None
         with blaming(source):
             panel = self.frame(_stacked(frame, reading.heads) if reading.heads else frame, name or ONLY_SERIES)
+            if coded := [each for each in reading.coded if each not in price_columns(frame.columns).values()]:
+                self.notes.append(f"leading zeros make text of {listed(coded, 3)}")
         self.doubts += doubt_about_spellings(panel["series"].unique(), "the column of series")
         steps = panel["date"]
         if steps.dtype.kind == "i" and steps.between(*SERIAL_DAYS).all() and "date" in map(folded, frame.columns):
@@ -152,6 +154,7 @@ class _Builder:
         columns = _columns(frame)
         self.carried = [] if self.identifier is None else [columns[find_column(columns, self.identifier, "--id")]]
         dates, date_names = take_dates(columns, self.date, self.options.day_first)
+        self.doubts += [dates.doubt] if dates.doubt else []
         if date_names != ["date"]:
             self.notes.append(f"the dates are in {listed(date_names)}")
         name = series_column(columns, self.series, dates.local if dates.utc is None else dates.utc)
@@ -287,7 +290,7 @@ def _is_mostly_numbers(column: pd.Series) -> bool:
 def _amounts(column: pd.Series, name: str, decimal: str | None) -> pd.Series:
     """Return a column of prices that is still text, like `$1.50` or `39M`, as float64."""
     text = without(arrow_text(column), MISSING_NUMBERS)
-    readings = read_numbers(text, decimal, sizes=True)
+    readings = read_numbers(text, decimal, prices=True)
     if len(readings) == 1:
         return pd.Series(np.asarray(next(iter(readings.values())), np.float64))
     if (odd := np.flatnonzero(~np.asarray(looks_like_numbers(text).fill_null(True)))).size:

@@ -56,7 +56,7 @@ def take_dates(columns: Columns, wanted: str | int | None, day_first: bool | Non
     days = clock in columns and dates.utc is None and dates.local.dtype.kind == "M" and _all_midnight(dates.local)
     if days and (times := _times_of_day(columns[clock])) is not None:
         del columns[clock]
-        return Dates(dates.local + times), [name, clock]
+        return dates._replace(local=dates.local + times), [name, clock]
     return dates, [name]
 
 

@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 
 from gpuevo.io import excel
 from gpuevo.io.arff import is_arff, read_arff
+from gpuevo.io.cells import as_quantities
 from gpuevo.io.decoding import as_utf8
 from gpuevo.io.delimited import read_delimited
-from gpuevo.io.frames import is_text
+from gpuevo.io.frames import arrow_text, is_text
 from gpuevo.io.headers import USUAL_NAMES
 from gpuevo.io.layout import HEADER_ADVICE
 from gpuevo.io.limits import Bytes
-from gpuevo.io.names import folded
+from gpuevo.io.names import find_columns, folded, named_among
 from gpuevo.io.options import Options, Reading, Source
 from gpuevo.io.parquet import read_parquet
 from gpuevo.io.records import NO_SEPARATOR
@@ -46,6 +47,7 @@ def read_table(
     path: Source,
     *,
     labels: Source | None = None,
+    numeric: Sequence[str | int] | str | int = (),
     encoding: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -62,6 +64,7 @@ def read_table(
     Args:
         path: A path, `-` for standard input, or an open file.
         labels: A file with one label for each row. It becomes the last column, named by its header or `label`.
+        numeric: Columns to read as numbers, though they are written like `007` or `5K`.
         encoding: The encoding of text, like "cp1252".
         separator: What parts the cells: one character, where a space stands for any run of blanks.
         decimal: The decimal mark, "." or ",".
@@ -70,19 +73,39 @@ def read_table(
         sheet: The sheet of a workbook, by name or position.
     """
     reading = Reading(Options(encoding, separator, decimal, header, day_first, sheet))
+    reading.numeric = [numeric] if isinstance(numeric, str | int) else list(numeric)
     frame = load(path, reading, labels)
     reading.warn()
     return frame
 
 
-def read_columns(source: Source, text: Sequence[str | int] = (), **options: Any) -> pd.DataFrame:
+def read_columns(
+    source: Source,
+    text: Sequence[str | int] = (),
+    find_text: Callable[[pd.DataFrame], Sequence[str]] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
     """Return what `read_table` does, but with every row, even one whose cells are all empty.
 
     The columns in `text` are left as they are written, with only empty cells missing. They need not be in the file.
+    `find_text` says which they really are, once it sees the table. `attrs` has `named` and `decimal`, as in `Reading`.
     """
-    reading = Reading(Options(**options), text, empty_rows=True)
-    frame = load(source, reading)
-    reading.warn()
+
+    def read(as_written: Sequence[str | int]) -> tuple[pd.DataFrame, Reading]:
+        reading = Reading(Options(**options), as_written, expected=text, empty_rows=True, every_row=True)
+        with blaming(source):
+            frame = _frame(data, reading)
+        frame.attrs = {"named": reading.named, "decimal": reading.options.decimal or reading.decimal}
+        return frame, reading
+
+    with blaming(source):
+        data = read_bytes(source)
+    frame, reading = read(text)
+    try:
+        if find_text and set(found := find_text(frame)) != named_among(frame.columns, text):
+            frame, reading = read(found)
+    finally:  # a doubt about the header may be why the columns are not found
+        reading.warn()
     return frame
 
 
@@ -94,6 +117,13 @@ def load(source: Source, reading: Reading, labels: Source | None = None) -> pd.D
     if labels is not None:
         with blaming(labels):
             frame = _with_labels(frame, lambda: _frame(data, reading), read_bytes(labels), reading)
+    if reading.numeric is not None:
+        numeric = find_columns(frame.columns, reading.numeric, "--numeric (numeric=)")
+        for name in (name for name in numeric if is_text(frame[name])):
+            problem, decimal = f"column {name!r} is to hold numbers", reading.options.decimal or reading.decimal
+            frame[name] = as_quantities(arrow_text(frame[name]), decimal, problem).to_numpy(zero_copy_only=False)
+        if coded := [name for name in dict.fromkeys(reading.coded) if name not in numeric]:
+            reading.notes.append(f"leading zeros make text of {listed(coded, 3)}; --numeric (numeric=) reads numbers")
     frame.attrs = {"notes": list(dict.fromkeys(reading.notes))}
     return frame
 
@@ -142,16 +172,22 @@ def _with_labels(
     def labels_for(rows: int, empty_rows: bool, header: bool | None = None) -> pd.DataFrame:
         own = Reading(Options(reading.options.encoding, separator, reading.options.decimal, header))
         own.empty_rows = empty_rows
-        labels = _frame(data, own).drop(columns="", errors="ignore")  # pandas' index
+        whole = _frame(data, own)
+        labels = whole.drop(columns="", errors="ignore")  # pandas' index, which shows a header
         if labels.shape[1] != 1:
             raise ValueError(f"labels are one column, but it has {listed(list(labels.columns), 5)}; keep only one")
         doubts = [doubt for doubt in own.doubts if HEADER_ADVICE not in doubt]
         # If the first line could be a name or a label, the count of rows says which.
         named = labels.columns[0] != "x0"
         in_doubt = doubts != own.doubts
-        if header is None and len(labels) + (1 if named else -1) == rows and (in_doubt or _may_be_label(labels)):
-            if not in_doubt:
-                reading.doubts.append(f"{labels.columns[0]!r} is taken for the first label, though no other is like it")
+        turned = header is None and len(labels) + (1 if named else -1) == rows and (in_doubt or _may_be_label(labels))
+        if turned or (in_doubt and len(labels) == rows and "" not in whole):
+            first = labels.columns[0] if named else str(labels.iloc[0, 0])
+            reading.doubts.append(
+                f"{first!r} is taken for {'the first label' if named == turned else 'the name of the labels'}, only "
+                "because the rows then come out even; to be sure, start the labels with a line that says 'label'"
+            )
+        if turned:
             return labels_for(rows, empty_rows, not named)
         reading.doubts += [f"in the labels, {doubt}" for doubt in doubts]
         return labels

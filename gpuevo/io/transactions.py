@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpuevo.io.cells import ALWAYS_MISSING, MOSTLY_MISSING
 from gpuevo.io.frames import arrow_text, as_pandas, is_file, is_text
 from gpuevo.io.names import doubt_about_spellings, find_column
 from gpuevo.io.numbers import looks_like_numbers
@@ -13,7 +14,9 @@ from gpuevo.io.sources import blaming, read_bytes, source_name
 from gpuevo.io.spmf import read_spmf
 from gpuevo.io.table import load
 from gpuevo.itemsets.transactions import Transactions, check_total, from_entries, sums, whole_units
-from gpuevo.tables.frames import factorize, sorted_places
+from gpuevo.tables.frames import factorize, listed, sorted_places
+
+MARKS = sorted({*ALWAYS_MISSING, *MOSTLY_MISSING} - {"", "NA"})  # NA may well be a code
 
 
 def read_transactions(
@@ -58,6 +61,13 @@ def read_transactions(
         frame = load(source, reading) if is_file(source) else as_pandas(source)
         names = {role: find_column(frame.columns, name, role) for role, name in given.items()}
         transactions = _from_lines(frame, source_name(source) if is_file(source) else None, **names)
+        for role in ("order", "item") if is_file(source) else ():
+            cells = frame[names[role]]
+            if is_text(cells) and len(marked := cells[cells.isin(MARKS)]):
+                reading.doubts.append(
+                    f"{listed(marked.unique().tolist())} in column {names[role]!r} is taken for an {role}'s name "
+                    f"({len(marked):,} such rows); if it means missing, remove those rows"
+                )
         reading.doubts += doubt_about_spellings(transactions.names, f"column {names['item']!r}")
     reading.warn()
     return transactions

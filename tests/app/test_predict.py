@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import json
+import os
 
 import numpy as np
 import pandas as pd
@@ -123,6 +124,62 @@ def test_a_model_of_an_array_takes_columns_in_order(depth, command):
     pd.DataFrame(X, columns=[*"abc"]).to_csv("rows.csv", index_label="key")
     out = command("predict", "model.json", "rows.csv", "--id", "key")[1]
     assert out.split()[1:] == [f"{row},{label}" for row, label in enumerate(model.predict(X))]
+
+
+@pytest.mark.parametrize(
+    ("row", "flags", "said"),
+    [("{},5", [], "by position"), ("9,{},5", [], "by name"), ("9,{},5", ["--id", "0"], "by position"), ("{}", [], "")],
+)
+def test_a_file_without_a_header_is_matched_by_its_width(row, flags, said, command, tmp_path):
+    gpuevo.save(naming_rules(["1.1", "1.10"]), "model.json")
+    model = tmp_path / "model.json"
+    model.write_text(model.read_text().replace('"code"', '"x1"').replace('"other"', '"x2"'))
+    (tmp_path / "rows.csv").write_text("\n".join(map(row.format, ["1.10", "1.1"])))
+    status, out, err = command("predict", "model.json", "rows.csv", *flags)
+    assert (status, [line[-1] for line in out.split()[1:]]) == ((0, ["1", "0"]) if said else (2, []))
+    assert (said or "no header, and its 1 columns cannot be matched") in err
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("code\na\n\nb\na\n\n", "0 2 1 0"),
+        ('code\r\n"a"\r\n\r\nb\r\na\r\n', "0 2 1 0"),
+        ('code,n\n="a",1\n="b",2\n', "0 1"),
+        ("id,code,n\nu,a,1\nv,a,2\nTotal,b,9\n", "0 0 1"),
+        ("code,m,n,o\nb,unknown,x,\na,1,2,3\na,1,2,3\na,1,2,3\n", "1 0 0 0"),
+        (",\nb,1\na,2\n", "2 1 0"),
+    ],
+)
+def test_each_row_gets_its_result(text, expected, command, tmp_path):
+    gpuevo.save(naming_rules(["a", "b"]), "model.json")
+    (tmp_path / "rows.csv").write_bytes(text.encode())
+    assert command("predict", "model.json", "rows.csv")[1].split()[1:] == expected.split()
+
+
+@pytest.mark.parametrize("flags", [[], ["--id", "x"]])
+@pytest.mark.parametrize("cells", [["5K", "1"], ["0900,5", "1,5"], ["00900", "001"]])
+def test_a_column_of_numbers_is_read_however_they_are_written(cells, flags, command, tmp_path):
+    columns = [{"name": "x", "type": "number"}]
+    tree = {"if": {"column": "x", "at_most": 100.0}}
+    tree |= {"then": {"class": "no", "counts": [1, 0]}, "else": {"class": "yes", "counts": [0, 1]}}
+    model = {"format": "gpuevo", "version": 1, "kind": "tree", "classes": ["no", "yes"], "class_type": "str"}
+    model |= {"class_weights": [1.0, 1.0], "match_by": "name", "columns": columns, "tree": tree}
+    (tmp_path / "model.json").write_text(json.dumps(model))
+    (tmp_path / "rows.csv").write_text("x;n\n" + "".join(f"{cell};1\n" for cell in cells))
+    out = command("predict", "model.json", "rows.csv", "--json", *flags)[1]
+    assert [row["prediction"] for row in json.loads(out)] == ["yes", "no"]
+
+
+def test_a_closed_output_or_a_pipe_for_a_path_gets_one_line(command):
+    script = "import sys, gpuevo.app.cli as cli; sys.stdout = None; cli.main()"
+    done = python("-c", script, "export", TREE, "--format", "sql")
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert "standard output is closed" in done.stderr
+    ends = os.pipe()
+    assert "a pipe" in command("predict", TREE, ROWS, "--output", f"/dev/fd/{ends[1]}")[2]
+    for end in ends:
+        os.close(end)
 
 
 @pytest.mark.parametrize("form", ["sql", "python", "graphviz"])

@@ -16,7 +16,8 @@ from samples import python
 import gpuevo
 from gpuevo.io import delimited, sources
 from gpuevo.io.names import find_column
-from gpuevo.io.table import read_columns
+from gpuevo.io.options import Reading
+from gpuevo.io.table import load, read_columns
 
 CLEAN = pd.DataFrame({"n": [1, 2, 3], "price": [1234.5, None, -0.25], "town": ["Köln", "São Paulo", None]})
 TEXT = "n,price,town\n1,1234.5,Köln\n2,,São Paulo\n3,-0.25,\n"
@@ -138,6 +139,8 @@ def test_other_code_pages_are_found_or_given(encoding, towns):
         (["0,125", "1,234"], [0.125, 1.234]),
         (["-0.71%", "12%", "-"], [-0.0071, 0.12, None]),
         (["39.48M", "5K", "12"], [39480000, 5000, 12]),
+        (["1.5k", "2B"], [1500, 2e9]),
+        (["09.5", "10"], [9.5, 10]),
         (["1e3", "-inf", "#DIV/0!"], [1000, -np.inf, None]),
         ([2**53 + 1, ""], [2**53 + 1, None]),
         (["TRUE", "false", "NA"], [True, False, None]),
@@ -155,6 +158,9 @@ def test_cells_are_read_as_meant(cells, values):
     "cells",
     [
         ["5K", "10K"],
+        ["1.8m", "2m"],
+        ["1,8 m", "1,5 m"],
+        ["1.5t", "2"],
         ["$1", "€2"],
         ["5%", "7"],
         ["0x1F", "0x20"],
@@ -271,8 +277,7 @@ def test_a_workbook_keeps_its_numbers_dates_and_codes():
         ("0\n1\n0\n", "label", [0, 1, 0]),
         ("kind\n0\n1\n0\n", "kind", [0, 1, 0]),
         ("class 1\nclass 2\nclass 1\n", "label", ["class 1", "class 2", "class 1"]),
-        ("cat\ndog\nowl\n", "label", ["cat", "dog", "owl"]),
-        ("pet\ncat\ndog\ndog\n", "pet", ["cat", "dog", "dog"]),
+        ("label\ncat\ndog\nowl\n", "label", ["cat", "dog", "owl"]),
         (",y\n0,a\n1,b\n2,a\n", "y", ["a", "b", "a"]),
     ],
 )
@@ -318,6 +323,64 @@ def test_a_fault_deep_in_a_long_file_has_its_line_number(monkeypatch):
 def test_read_columns_keeps_text_as_written_and_every_row():
     frame = read_columns(io.StringIO("Code ,n\n1.10,1\n,\nNA,2\n"), text=["code", "absent"])
     pd.testing.assert_frame_equal(frame, pd.DataFrame({"Code": ["1.10", None, "NA"], "n": [1, None, 2]}))
+
+
+@pytest.mark.parametrize(
+    ("labels", "warning"), [("cat\ndog\nowl\n", "'cat' .* first label"), ("pet\ncat\ndog\nowl\n", "'pet' .* name")]
+)
+def test_a_header_of_labels_that_only_the_count_settles_is_warned_of(labels, warning):
+    with pytest.warns(UserWarning, match=warning):
+        assert read(TEXT, labels=io.StringIO(labels)).iloc[:, -1].tolist() == ["cat", "dog", "owl"]
+
+
+def test_a_suffix_that_was_read_is_noted():
+    assert "millions, billions and trillions in 'a'" in read("a,b\n1.5M,1\n").attrs["notes"][0]
+
+
+@pytest.mark.parametrize("separator", "\t| ")
+def test_a_point_that_may_part_thousands_is_warned_of(separator):
+    with pytest.warns(UserWarning, match=r"'1.234' in column 'a' .* --decimal"):
+        assert read("a,b\n1.234,5\n950,6\n".replace(",", separator)).a.tolist() == [1.234, 950]
+
+
+@pytest.mark.parametrize(
+    ("cells", "first"),
+    [(["24-01-10", "24-01-13", "24-02-01"], "year"), (["10/01/24", "13/01/24", "01/02/24"], "day")],
+)
+def test_a_short_year_is_placed_by_the_order_of_the_dates(cells, first):
+    with pytest.warns(UserWarning, match=f"with the {first} first"):
+        assert column(*cells) == ["2024-01-10", "2024-01-13", "2024-02-01"]
+    with pytest.warns(UserWarning, match=f"with the {first} first"):
+        assert gpuevo.read_panel(io.StringIO("date,x\n" + "".join(f"{c},1\n" for c in cells))).date[0].day == 10
+
+
+def test_a_short_year_that_nothing_places_is_refused():
+    with pytest.raises(ValueError, match=r"year first or last.*--day-first"):
+        gpuevo.read_panel(io.StringIO("date,x\n20/01/10,1\n"))
+    assert column("20/01/10", day_first=True) == ["2010-01-20"]
+
+
+def test_categorical_columns_stay_as_written_unless_plain_integers():
+    frame = load(io.StringIO("a,b,c\n1.1,12E3,1\n1.10,1-,2\n"), Reading(categorical=["a,b", "c"]))
+    assert frame.to_dict("list") == {"a": ["1.1", "1.10"], "b": ["12E3", "1-"], "c": [1, 2]}
+
+
+def test_padded_quantities_are_numbers_on_request():
+    assert "--numeric" in read("a,b\n00202,1\n").attrs["notes"][0]
+    assert read("a,b\n00202,1\n", numeric="a").attrs["notes"] == []
+    assert column("00202", "?", "5K", numeric=[0]) == [202, None, 5000]
+    with pytest.raises(ValueError, match="holds 'many' in row 2"):
+        column("007", "many", numeric="x")
+
+
+def test_a_panels_padded_prices_are_not_called_text():
+    panel = gpuevo.read_panel(io.StringIO("date,close\n2020-01-02,007\n"))
+    assert (panel.close.tolist(), panel.attrs["notes"]) == ([7], [])
+
+
+def test_an_item_named_like_a_missing_value_is_warned_of():
+    with pytest.warns(UserWarning, match=r"'\?', 'null' in column 'item'"):
+        gpuevo.read_transactions(io.StringIO("order,item\n1,tea\n1,?\n2,null\n"), order="order", item="item")
 
 
 def test_a_column_is_found_by_name_before_position():

@@ -34,6 +34,7 @@ TestSize = Annotated[float, Option(help="The share of rows held out to judge the
 Alpha = Annotated[float | None, Option(help="What size costs, in accuracy. Cross-validated by default.")]
 ClassWeight = Annotated[str | None, Option(help="'balanced', or pairs like 'yes=5,no=1'.")]
 Categorical = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns of numbers that have no order.")]
+Numeric = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns of quantities written like 007 or 5K.")]
 Drop = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns to leave out.")]
 Keep = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns to use though they look like identifiers.")]
 
@@ -48,6 +49,7 @@ def tree(
     test_size: TestSize = 0.3,
     class_weight: ClassWeight = None,
     categorical: Categorical = None,
+    numeric: Numeric = None,
     drop: Drop = None,
     keep: Keep = None,
     save: Save = None,
@@ -83,6 +85,7 @@ def rules(
     test_size: TestSize = 0.3,
     class_weight: ClassWeight = None,
     categorical: Categorical = None,
+    numeric: Numeric = None,
     drop: Drop = None,
     keep: Keep = None,
     save: Save = None,
@@ -132,6 +135,7 @@ def _read_task(flags: dict[str, Any]) -> "Task":
 
     drop, categorical, keep = (flags.pop(name) or [] for name in ("drop", "categorical", "keep"))
     reading = Reading(Options(**take_reading_options(flags)), expected=[] if target is None else [target])
+    reading.categorical, reading.numeric = categorical, flags.pop("numeric") or []
     frame = load(file, reading, labels)
     reading.warn()
     return understand(frame, frame.columns[-1] if target is None else target, drop, categorical, keep)
