@@ -7,6 +7,10 @@ import tempfile
 import time
 from typing import Any
 
+import pandas as pd
+
+import gpuevo
+from gpuevo.datasets import planted_tree
 from reproductions.public_data import data_file, database_file, mixed_table
 from reproductions.records import arguments, record
 
@@ -17,6 +21,8 @@ CASES: dict[str, Any] = {
     "rules-adult": lambda folder: ["rules", adult_with_a_header(folder), "--target", "income"],
     "itemsets-chess": lambda folder: ["itemsets", database_file("chess"), "--min-utility", 560_000],
     "itemsets-connect": lambda folder: ["itemsets", database_file("connect"), "--min-utility", 15_600_000],
+    "patterns-korea": lambda folder: ["patterns", data_file("series/korea_daily_2000_2014.csv.xz")],
+    "predict-1M": lambda folder: ["predict", *model_and_rows(folder), "--output", f"{folder}/out.csv"],
     "itemsets-retail": lambda folder: ["itemsets", database_file("retail"), "--min-utility", 11_520],
 }
 
@@ -25,6 +31,16 @@ def adult_with_a_header(folder: str) -> str:
     X, y = mixed_table("adult")
     X.assign(income=y).to_csv(f"{folder}/adult.csv", index=False)
     return f"{folder}/adult.csv"
+
+
+def model_and_rows(folder: str) -> tuple[str, str]:
+    """Save a tree, and write a million rows of its ten columns."""
+    X, y = planted_tree(1_000_000, 10)
+    frame = pd.DataFrame(X.round(3)).add_prefix("x")
+    frame.to_csv(f"{folder}/rows.csv", index=False)
+    model = gpuevo.TreeClassifier(alpha=0.001, generations=200, random_state=0).fit(frame[:20_000], y[:20_000])
+    gpuevo.save(model, f"{folder}/model.json")
+    return f"{folder}/model.json", f"{folder}/rows.csv"
 
 
 def wait_for(words: list[Any], cache: str) -> tuple[float, float]:

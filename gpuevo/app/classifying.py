@@ -10,9 +10,8 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 
 import gpuevo
-from gpuevo.app.console import STOPS, answer, tell
+from gpuevo.app.console import STOPS, answer, before_the_search, tell
 from gpuevo.app.understanding import Task
-from gpuevo.bitmaps.devices import mesh_of
 from gpuevo.engine.settings import check_real
 from gpuevo.tables.conditions import shown
 from gpuevo.tables.frames import as_labels, listed
@@ -59,10 +58,8 @@ def classify(estimator: Any, task: Task, test_size: float, as_json: bool, save: 
         class_weight=parse_class_weight(estimator.class_weight, classes),
     )
     training, test = hold_out(labels, test_size, estimator.random_state)
-    _check_settings(estimator, len(training))
-    for line in task.summary:
-        tell(line)
-    task.warn()
+    before_the_search(lambda: tell("\n".join(task.summary)))
+    before_the_search(task.warn)
 
     began = time.perf_counter()
     estimator.fit(X.iloc[training], y.iloc[training])
@@ -97,13 +94,6 @@ def classify(estimator: Any, task: Task, test_size: float, as_json: bool, save: 
             gpuevo.save(estimator, save)
     finally:  # neither a full disk nor a closed pipe may cost both
         answer(_report(figures, estimator._sizes()), figures, as_json)
-
-
-def _check_settings(estimator: Any, rows: int) -> None:
-    """Raise what fitting would for a bad flag, so that its error is the only line."""
-    given = {} if estimator.alpha is None else {"alpha": estimator.alpha}
-    estimator._algorithm(rows, population=estimator.population, cooling=estimator._limits(rows)[2], **given)
-    mesh_of(estimator.devices)
 
 
 def _report(figures: dict[str, Any], sizes: dict[str, int]) -> str:

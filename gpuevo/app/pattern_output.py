@@ -10,7 +10,7 @@ import pandas as pd
 
 import gpuevo
 from gpuevo.app.commands.reading import take_reading_options
-from gpuevo.app.console import answer, tell
+from gpuevo.app.console import answer, before_the_search, search_begins, tell
 from gpuevo.app.mining_patterns import score_patterns
 from gpuevo.app.writing import check_outputs
 from gpuevo.engine.files import replacing
@@ -41,12 +41,12 @@ def report_patterns(
     values = panel.columns[2:]
     flags["units"] = flags["units"] and dict(_unit(pair, values) for pair in flags["units"].split(","))
     panel = panel.drop(columns=find_columns(values, flags.pop("drop") or [], "--drop"))
-    for line in _understood(panel):
-        tell(line)
+    before_the_search(lambda: tell("\n".join(_understood(panel))))
 
     began = time.perf_counter()
     if own:
         found = score_patterns(own, panel, **{name: flags[name] for name in QUESTION})
+        search_begins()
     else:
         found = gpuevo.mine_patterns(panel, **flags)
         tell(f"{time.perf_counter() - began:.1f} s on {jax.devices()[0].device_kind}, compiling included")

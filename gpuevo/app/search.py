@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from gpuevo.app.console import search_begins
 from gpuevo.engine.checkpoints import Checkpoint
 from gpuevo.engine.files import PathName
 from gpuevo.engine.identity import described
@@ -111,6 +112,7 @@ def open_checkpoint(path: PathName | None, task: str, **settings: Any) -> Checkp
 def searching(time_limit: float | None, progress: bool, saved: Checkpoint | None = None) -> Iterator[Search]:
     """Yield a new `Search`. Inside, the first Ctrl-C ends its runs and raises nothing."""
     limit = math.inf if time_limit is None else check_real("time_limit", time_limit)
+    search_begins()
     with interrupts(saved is not None) as interrupted:
         yield Search(limit, progress, interrupted, saved)
         if saved is not None:

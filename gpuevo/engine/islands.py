@@ -51,7 +51,7 @@ class Islands:
 
     algorithm: Any = dataclasses.field(kw_only=False, metadata={"convert": lambda _, given: as_pytree(given)})
     count: int = settings.size(4)
-    every: settings.Whole = settings.whole(100)
+    every: settings.Whole = settings.whole(5)
     migrants: int = settings.size(1, low=0)
     mesh: Mesh | None = dataclasses.field(default=None, metadata={"static": True, "convert": _own_mesh})
 

@@ -14,6 +14,7 @@ from gpuevo.patterns.series import Series
 
 GLANCE = 256  # sampled rows from which a condition's range is judged
 DIGITS = 20  # a constant is rounded to a power of ten that is at most its condition's spread over this
+UNITS = (10.0 ** np.arange(-30, 31)).astype(np.float32)
 
 # Which of a, b, c and d a new condition has, and how often: a; a - b; a / c; (a - b) / c; (a - b) / (c - d).
 FORMS = np.array([[1, 0, 0, 0], [1, 1, 0, 0], [1, 0, 1, 0], [1, 1, 1, 0], [1, 1, 1, 1]], bool)
@@ -99,7 +100,8 @@ def scale(ordered: jax.Array) -> jax.Array:
 
 def rounded(constant: jax.Array, spread: jax.Array) -> jax.Array:
     """Return `constant` with no more digits than matter, so that the pattern is judged as it will be printed."""
-    unit = 10 ** jnp.floor(jnp.log10(spread / DIGITS))
+    # From a table, since a power is rounded differently in different compiled programs.
+    unit = jnp.where(spread[..., None] >= DIGITS * UNITS, UNITS, UNITS[0]).max(axis=-1)
     return jnp.nan_to_num(jnp.round(constant / unit) * unit)
 
 

@@ -68,7 +68,8 @@ class PaperPatternGP(PatternGP):
             child, evidence, count = paper_operators.local_search(child, data, evaluate, self._fitness(data))
         else:
             evidence, count = evaluate(child), jnp.int32(1)
-        newcomer = child, evidence, self._fitness(data)(evidence), pack(stack.on_sample(data, child))
+        (judged,) = self._judge(jax.tree.map(lambda figure: figure[None], evidence), data)
+        newcomer = child, evidence, judged, pack(stack.on_sample(data, child))
         population = state.genomes, state.evidence, fitness, state.sketches
         kept: tuple[Any, Any, Any, Any] = jax.tree.map(
             lambda old, new: old.at[fitness.argmin()].set(new), population, newcomer

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from gpuevo.bitmaps.packing import pack, popcount
 from gpuevo.bitmaps.tally import users_fitness
@@ -27,6 +28,7 @@ from gpuevo.patterns.series import Series, require_series
 from gpuevo.patterns.statistics import Score
 
 DECODED = 5
+FITNESS_BITS = 17
 OVERLAP = 0.5  # of the rarer pattern's matches, beyond which two patterns are of one niche
 NICHES = 6  # no niche keeps more of the population than one part in so many
 FOLLOWING = 0.25  # the chance that a child is bred from the best of its parent's niche
@@ -206,7 +208,9 @@ class PatternGP:
         )
 
     def _judge(self, evidence: Evidence, data: Series) -> jax.Array:
-        return jax.vmap(self._fitness(data))(evidence)
+        # Rounded, so that patterns with the same matches tie in every compiled program, under `vmap` too.
+        fitness = jax.vmap(self._fitness(data))(lax.optimization_barrier(evidence))
+        return lax.reduce_precision(fitness, exponent_bits=8, mantissa_bits=FITNESS_BITS)
 
     def _fitted(self, key: jax.Array, data: Series, parents: Genome, children: Genome, mutates: jax.Array) -> Genome:
         """Return `children`, some grown from their parents and some tuned. That is dear, so their number is fixed."""

@@ -152,6 +152,7 @@ def test_the_command_scores_the_users_own_and_refuses_in_one_line(gpuevo_command
         ["--plot", "a.txt"],
         ["--save", path],
         ["--windows", "x"],
+        ["--target", "clse"],
     ):
         status, out, err = gpuevo_command("patterns", path, *flags)
         assert (status, out, err.count("\n")) == (2, "", 1)

@@ -22,7 +22,7 @@ from gpuevo.app.commands.options import (
     TimeLimit,
 )
 from gpuevo.app.commands.reading import Decimal, Encoding, Header, Separator, Sheet, take_reading_options
-from gpuevo.app.console import set_up_jax, tell
+from gpuevo.app.console import before_the_search, set_up_jax, tell
 
 
 class Method(enum.StrEnum):
@@ -86,7 +86,7 @@ def itemsets(
     columns = {name: flags.pop(name) for name in ("order", "item", "quantity", "price")}
     baskets = gpuevo.read_transactions(file, **columns, **take_reading_options(flags))
     read = time.perf_counter()
-    tell(f"{baskets}; read in {read - began:.1f} s")
+    before_the_search(lambda: tell(f"{baskets}; read in {read - began:.1f} s"))
     found = gpuevo.mine_itemsets(
         baskets, **{name: flags[name] for name in flags.keys() - {"file", "form", "show", "save", "as_json"}}
     )
