@@ -22,8 +22,8 @@ CASES: dict[str, Any] = {
     "itemsets-chess": lambda folder: ["itemsets", database_file("chess"), "--min-utility", 560_000],
     "itemsets-connect": lambda folder: ["itemsets", database_file("connect"), "--min-utility", 15_600_000],
     "patterns-korea": lambda folder: ["patterns", data_file("series/korea_daily_2000_2014.csv.xz")],
-    "predict-1M": lambda folder: ["predict", *model_and_rows(folder), "--output", f"{folder}/out.csv"],
     "itemsets-retail": lambda folder: ["itemsets", database_file("retail"), "--min-utility", 11_520],
+    "predict-1M": lambda folder: ["predict", *model_and_rows(folder), "--output", f"{folder}/out.csv"],
 }
 
 
@@ -44,7 +44,7 @@ def model_and_rows(folder: str) -> tuple[str, str]:
 
 
 def wait_for(words: list[Any], cache: str) -> tuple[float, float]:
-    """Return a command's seconds and its peak memory in GB (on Linux)."""
+    """Return a command's seconds and its peak memory in GB (on Linux), which is never less than this process's."""
     began = time.perf_counter()
     command = [sys.executable, "-m", "gpuevo", *map(str, words)]
     process = subprocess.Popen(command, env=os.environ | {"JAX_COMPILATION_CACHE_DIR": cache})

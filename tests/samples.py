@@ -20,6 +20,7 @@ from reproductions import public_data
 ROOT = Path(__file__).parents[1]
 KEY = jax.random.key(0)
 STEPS = 60
+EXHAUSTIVE = bool(os.environ.get("GPUEVO_EXHAUSTIVE"))  # also run what compiles for too long for every commit
 
 
 def mixed_table(seed=0, rows=400, classes=3):

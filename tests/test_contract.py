@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from samples import CASES, KEY, STEPS, assert_same
+from samples import CASES, EXHAUSTIVE, KEY, STEPS, assert_same
 
 import gpuevo
 
@@ -24,6 +24,8 @@ def case(request):
 
 def test_jitted_equals_eager(case):
     data, _, algorithm, _ = case
+    if not EXHAUSTIVE and type(algorithm).__name__ not in ("PGA", "PaperPHUIGA"):
+        pytest.skip("compiling this step one operation at a time takes about a minute; set GPUEVO_EXHAUSTIVE=1")
     first = gpuevo.evolve(KEY, algorithm, data, STEPS)
     state, metrics = algorithm.step(jax.random.fold_in(KEY, STEPS + 1), first.state, data)
     second = gpuevo.run(KEY, algorithm, data, 1, resume=first)

@@ -6,14 +6,13 @@ GPUEVO_EXHAUSTIVE=1, every algorithm runs on every mesh.
 
 import contextlib
 import functools
-import os
 import re
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from samples import CASES, KEY, assert_same, mixed_table, prepare_panel, random_baskets
+from samples import CASES, EXHAUSTIVE, KEY, assert_same, mixed_table, prepare_panel, random_baskets
 
 import gpuevo
 from gpuevo import itemsets, patterns, trees
@@ -28,7 +27,7 @@ from gpuevo.patterns import postfix, stack, typed
 
 SIZES = (1, 2, 3, 8)
 RUNS = [("GDT", 3), ("Covering", 8), ("PHUIGA", 2), ("PatternGP.paper", 3)]
-if os.environ.get("GPUEVO_EXHAUSTIVE"):
+if EXHAUSTIVE:
     RUNS = [(name, size) for name in CASES for size in SIZES]
 
 
