@@ -71,7 +71,7 @@ def runs(family: str) -> str:
             str(each["environment"]): each["environment"] for each in results(family, size).values()
         }.values():
             device = "" if place["device"] == "cpu" else f"{place['device']}; "
-            hardware = f"{device}{place['cores']} cores, {place['processor']}"
+            hardware = f"{device}{place['cores']} core{'s' * (place['cores'] > 1)}, {place['processor']}"
             rows.append((f"`python -m reproductions.{family} --size {size}`", hardware, place["jax"], place["commit"]))
     return table(("Command", "Hardware", "JAX", "Commit"), rows)
 
