@@ -83,7 +83,7 @@ def mine_itemsets(
         memory_budget: The most device memory to take, in bytes or as text like `"2GB"`.
         devices: For evolution, spread the transactions over `"all"` devices, so many, or those listed.
         checkpoint: A file in which to keep the search, and from which the same call goes on if it is there.
-            Exact search is kept only once it has ended.
+            An exact search for `top_k` is kept only once it has ended.
         progress: Show progress on standard error.
         seed: The seed of evolution.
     """
@@ -203,7 +203,17 @@ class _Miner:
 
     def _exact_pass(self, least: int, most: float, deadline: float, advance: Any) -> str:
         found, reason = Collector(least, self.wanted, most), "proved"
-        for _ in exact.search(*root(self.transactions, least, self.wanted.min_support), found, self.budget):
+        # A search for the best raises its threshold as it goes, and so has no fixed places to go back to.
+        saved = self.search.saved if most == math.inf else None
+        backend, start = (saved and saved.notes.get("place")) or (None, [])
+        if saved is not None and backend == jax.default_backend():
+            earlier = Finds(*(saved.notes[f"finds/{name}"] for name in Finds._fields))
+            found.add(earlier.units, len(earlier.items), lambda: earlier)
+            saved.announce(0)
+        else:
+            start = []
+        projections, originals = root(self.transactions, least, self.wanted.min_support)
+        for place in exact.search(projections, originals, found, self.budget, place=start):
             advance(0, found.count)
             if self.search.interrupted.is_set():
                 reason = "interrupt"
@@ -215,6 +225,10 @@ class _Miner:
                 found.most = self.most
             elif time.perf_counter() > deadline:
                 reason = "time_limit"
+            if saved is not None and place and reason != "limit" and (saved.due or reason != "proved"):
+                saved.keep("finds", found.finds())
+                saved.notes["place"] = [jax.default_backend(), place]
+                saved.save()
             if reason != "proved":
                 break
         self.finds = found.finds()

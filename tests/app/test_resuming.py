@@ -77,6 +77,21 @@ def test_the_stored_thresholds_and_seed_hold(tmp_path):
     assert tree(alpha=0.01, checkpoint=tmp_path / "checkpoint", random_state=None) == thinned
 
 
+@pytest.mark.parametrize("closed", [False, True])
+def test_an_exact_search_goes_on_from_any_batch(closed, written, tmp_path, monkeypatch):
+    monkeypatch.setattr("gpuevo.itemsets.exact.BATCH_ENTRIES", 400)
+    options = {"top_k": None, "min_utility": 500, "method": "exact", "closed": closed}
+    unbroken, path = itemsets(**options), tmp_path / "checkpoint"
+    assert itemsets(**options, checkpoint=path) == unbroken
+    whole = len(contents := list(written))
+    assert whole > 20
+    for done in range(0, whole - 1, 5):
+        path.write_bytes(contents[done])
+        written.clear()
+        assert itemsets(**options, checkpoint=path) == unbroken
+        assert len(written) == whole - done - 1
+
+
 def test_a_finished_exact_search_is_not_repeated(tmp_path, monkeypatch):
     first = itemsets(method="exact", checkpoint=tmp_path / "checkpoint")
     monkeypatch.setattr("gpuevo.itemsets.exact.search", None)
