@@ -47,5 +47,7 @@ assert all(jax.config.values[name] == value for name, value in before.items())
 
 def test_every_public_name_exists_and_is_documented():
     assert all(getattr(gpuevo, name).__doc__ for name in gpuevo.__all__)
+    for family in (gpuevo.trees, gpuevo.rules, gpuevo.itemsets, gpuevo.patterns, gpuevo.datasets):
+        assert all(getattr(family, name).__doc__ for name in family.__all__)
     with pytest.raises(AttributeError):
         _ = gpuevo.no_such_name

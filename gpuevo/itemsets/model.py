@@ -80,6 +80,7 @@ class Itemsets:
 
     @staticmethod
     def of(finds: Finds, source: Transactions, complete: bool, note: str, best: int, timeline: Any = ()) -> "Itemsets":
+        """Return a search's `finds` in order, under the names of their `source`. For algorithms' `decode`."""
         best = int(finds.units.max()) if len(finds.units) else best
         moments = np.reshape(timeline, (-1, 2))
         utility = as_utility(best, source.decimals)

@@ -56,6 +56,7 @@ class Transactions:
 
     @property
     def total_utility(self) -> int | float:
+        """What all transactions are worth together, of which `min_share` is a share."""
         return as_utility(int(self.units.sum()), self.decimals)
 
     def __repr__(self) -> str:

@@ -43,6 +43,7 @@ class Genome(NamedTuple):
 
     @property
     def used(self) -> jax.Array:
+        """Which conditions are in use."""
         return self.column[..., 0] != ABSENT
 
 

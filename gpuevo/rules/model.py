@@ -28,6 +28,7 @@ class Rule:
 
     @property
     def support(self) -> int:
+        """The training rows that it decides."""
         return int(self.counts.sum())
 
     @property
@@ -54,6 +55,7 @@ class RuleList(Sequence[Rule]):
 
     @property
     def n_conditions(self) -> int:
+        """The conditions of all rules together."""
         return sum(len(rule.conditions) for rule in self.rules)
 
     @property

@@ -35,6 +35,7 @@ class Tree:
 
     @property
     def n_leaves(self) -> int:
+        """The number of leaves."""
         return len(self.conditions) + 1
 
     @property

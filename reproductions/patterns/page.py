@@ -46,6 +46,7 @@ def _times(study: dict[str, Any]) -> dict[str, str]:
         "cuda-over-core": ratio("one_core", "cuda_local", timed),
         "typed-over-core": ratio("one_core", "typed", timed),
         "typed-over-cuda": ratio("cuda_local", "typed"),
+        "typed-over-shared": ratio("cuda_shared", "typed"),
         "shared-over-local": ratio("cuda_local", "cuda_shared"),
         "cuda-growth": number(rows[55]["cuda_local"]["ms"] / rows[31]["cuda_local"]["ms"]),
         "typed-growth": number(rows[55]["typed"]["ms"] / rows[31]["typed"]["ms"]),
@@ -92,7 +93,7 @@ def _out_of_sample(study: dict[str, Any]) -> dict[str, str]:
         for name, found in cases.items()
     ]
     baselines = (f"{100 * (study['example_from_close'][name]['baseline'] - 1):.1f}%" for name in ("train", "test"))
-    header = "Pattern", "Training matches", "Their return", "Test matches", "Their return", "Holding"
+    header = "Pattern", "Training matches", "Training return", "Test matches", "Test return", "Holding"
     return {"out-of-sample": table(header, lines), "baselines": " and ".join(baselines), "panel": study["panel"]}
 
 
@@ -106,7 +107,7 @@ def _constants(study: dict[str, Any]) -> dict[str, str]:
         " ± ".join(f"{each:.3f}" for each in study[name]["at_50"]) for name in ("runs_with", "runs_without")
     )
     header = "Tuning", "Fitness: lowest tenth", "Median", "Highest tenth", "Passes over all rows"
-    return {"constants": table(header, lines), "whole-runs": f"{with_it} with it and {without} without"}
+    return {"constants": table(header, lines), "whole-runs": f"{with_it} with Adam and {without} without"}
 
 
 def texts(results: dict[str, Any]) -> dict[str, str]:
