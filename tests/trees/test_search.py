@@ -97,7 +97,8 @@ def test_it_sees_an_interaction_that_no_single_split_shows():
 
 
 def test_screening_children_on_the_sample_changes_no_result_here():
-    data, _ = trees.prepare(*board(40_000, noise_columns=1), memory_budget="20MB")
+    with pytest.warns(UserWarning, match="to fit memory_budget"):
+        data, _ = trees.prepare(*board(40_000, noise_columns=1), memory_budget="38MB")
     plain, screened = (gpuevo.evolve(KEY, OURS, dataclasses.replace(data, huge=huge), 30) for huge in (False, True))
     assert_same(screened, plain)
 
