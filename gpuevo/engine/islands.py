@@ -11,7 +11,7 @@ from jax.sharding import AxisType, Mesh, PartitionSpec
 
 from gpuevo.engine import settings
 from gpuevo.engine.draws import split
-from gpuevo.engine.evolve import as_pytree
+from gpuevo.engine.evolve import as_pytree, mesh_for, on_mesh
 
 AXIS = "islands"
 
@@ -92,11 +92,12 @@ class Islands:
 
     def score(self, state: State, data: Any) -> jax.Array:
         """Return the algorithm's `score` for all the islands' individuals together."""
-        return self.algorithm.score(self._united(state), data)
+        with on_mesh(mesh_for(self, data)):
+            return self.algorithm.score(self._united(state), data)
 
     def decode(self, state: State, schema: Any) -> Any:
         """Return what the algorithm decodes from all the islands' individuals together."""
-        return self.algorithm.decode(self._united(state), schema)
+        return self.algorithm.decode(self._united(jax.device_get(state)), schema)
 
     def _on_each(self, work: Any, data: Any, *own: Any) -> Any:
         """Return `work(algorithm, data, *own)` for every island."""

@@ -188,7 +188,7 @@ class PGA:
         Here a rule's support and precision are of all the rows that it matches, not only those that it decides.
         """
         require_run_of(state, schema)
-        rules, labels, counts = jax.device_get(_ranked(state))
+        rules, labels, counts = jax.device_get(_ranked(jax.device_get(state)))  # off any mesh
         return decode_rules(rules, labels, counts, state.majority, np.asarray(state.class_rows), schema, loosen=False)
 
     def encoding(self, state: State, schema: Schema) -> tuple[Michigan, np.ndarray]:

@@ -56,7 +56,9 @@ def test_one_island_to_a_device_is_the_same_run(tmp_path):
     result = gpuevo.run(KEY, apart, data, 20, checkpoint=tmp_path / "run")
     assert_same(result, gpuevo.run(KEY, together, data, 20))
     assert [shard.data.shape[0] for shard in result.state.islands.counts.addressable_shards] == [1, 1]
-    assert str(apart.decode(result.state, schema))
+    outside = str(apart.decode(result.state, schema))
+    with jax.set_mesh(jax.make_mesh((3,), ("theirs",), devices=jax.devices()[:3])):
+        assert str(apart.decode(result.state, schema)) == outside
 
 
 @pytest.mark.parametrize("name", CASES)
