@@ -6,10 +6,9 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.sharding import PartitionSpec
 
 from gpuevo.bitmaps.counting import cover
-from gpuevo.bitmaps.devices import AXIS, by_rows, on_each_device
+from gpuevo.bitmaps.devices import over_devices
 from gpuevo.bitmaps.table import Rows, Table, class_counts
 
 Carry = TypeVar("Carry")
@@ -59,8 +58,6 @@ def count_in_order(table: Table, literals: jax.Array, length: jax.Array) -> jax.
             return left, lax.dynamic_update_slice_in_dim(carry[1], found, first, axis=0)
 
         start = rows.valid, jnp.zeros((len(literals), table.classes), jnp.int32)
-        counts = fold_covers(rows, literals, length, visit, start)[1]
-        return counts if table.mesh is None else lax.psum(counts, AXIS)
+        return fold_covers(rows, literals, length, visit, start)[1]
 
-    whole, split = PartitionSpec(), jax.tree.map(lambda array: by_rows(array.ndim), table.rows)
-    return on_each_device(local, table.mesh, (split, whole, whole), whole)(table.rows, literals, length)
+    return over_devices(local, table.mesh, table.rows, literals, length)

@@ -17,6 +17,7 @@ from jax.sharding import Mesh
 
 from gpuevo.engine.files import PathName, discard_drafts, replacing, require_writable
 from gpuevo.engine.hosts import failing_together, from_every_host, host_number
+from gpuevo.engine.identity import on_host
 
 FORMAT, VERSION = "gpuevo checkpoint", 1
 HEADER = "checkpoint.json"
@@ -125,9 +126,8 @@ def _write(path: PathName, notes: Mapping[str, Any]) -> None:
             HEADER, json.dumps({"format": FORMAT, "version": VERSION, "notes": plain, "arrays": [*arrays]})
         )
         for name, array in arrays.items():
-            is_key = jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, np.asarray(jax.random.key_data(array) if is_key else array), allow_pickle=False)
+                np.save(member, on_host(array), allow_pickle=False)
 
 
 def _read(path: PathName) -> dict[str, Any]:

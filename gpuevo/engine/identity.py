@@ -35,7 +35,7 @@ def described(value: Any, depth: int = 0) -> Any:
     if isinstance(value, list | tuple | set | frozenset):
         items = [described(each, depth) for each in value]
         return items if isinstance(value, list | tuple) else sorted(items, key=repr)
-    if hasattr(value, "__array__") and np.asarray(array := _as_array(value)).dtype.kind != "O":
+    if hasattr(value, "__array__") and np.asarray(array := on_host(value)).dtype.kind != "O":
         return described(array.tolist()) if array.size <= 16 else f"an array with the checksum {_checksum(array)}"
     if value is None or isinstance(value, str | bool | int):
         return value
@@ -64,7 +64,7 @@ def fingerprint(data: Any) -> list[int]:
     """Return checksums of the data. Ours work out their own, which do not depend on the mesh."""
     if hasattr(data, "fingerprint"):
         return data.fingerprint()
-    return [_checksum(_as_array(leaf)) for leaf in jax.tree.leaves(data)]
+    return [_checksum(on_host(leaf)) for leaf in jax.tree.leaves(data)]
 
 
 def _code(function: Any) -> Any:
@@ -76,7 +76,8 @@ def _code(function: Any) -> Any:
         return code.co_code, code.co_names, [described(constant) for constant in code.co_consts]
 
 
-def _as_array(value: Any) -> np.ndarray:
+def on_host(value: Any) -> np.ndarray:
+    """Return a value as a NumPy array; for a random key, its words."""
     is_key = isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
     return np.asarray(jax.random.key_data(value) if is_key else value)
 

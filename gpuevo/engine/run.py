@@ -78,7 +78,8 @@ def run(
     """
     if generations is None and time_limit is None and patience is None:
         raise ValueError("run would never end: give generations, time_limit or patience")
-    _require_concrete(key, algorithm, data, resume)
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((key, algorithm, data, resume))):
+        raise ValueError("run drives the device from the host; under jit or vmap, use evolve")
     saved = None if checkpoint is None else Checkpoint(checkpoint, getattr(data, "mesh", None))
     if saved is not None:
         earlier = getattr(resume, "generation", None)
@@ -92,11 +93,6 @@ def run(
         if saved is not None:
             saved.save()
         return result
-
-
-def _require_concrete(*arguments: Any) -> None:
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments)):
-        raise ValueError("run drives the device from the host; under jit or vmap, use evolve")
 
 
 def drive(

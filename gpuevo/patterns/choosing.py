@@ -20,7 +20,7 @@ def different_patterns(
     ranked: Iterable[tuple[Expression, Evidence, Any]], panel: Panel, question: Question, least: int, most: int
 ) -> list[Expression]:
     """Return the first `most` of `ranked` that beat the baseline on `least` rows, and match different ones."""
-    eligible = question.eligible(panel) & ~np.isnan(question.outcomes(panel))
+    eligible = ~np.isnan(question.eligible_outcomes(panel))
     chosen: list[Expression] = []
     theirs: list[np.ndarray] = []
     covered, sketched = np.zeros(len(panel), bool), np.uint32(0)

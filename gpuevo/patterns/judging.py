@@ -56,7 +56,7 @@ class Trial:
 
     @functools.cached_property
     def outcomes(self) -> np.ndarray:
-        return np.where(self.question.eligible(self.panel), self.question.outcomes(self.panel), np.nan)
+        return self.question.eligible_outcomes(self.panel)
 
     @functools.cached_property
     def periods(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -69,7 +69,7 @@ def prepare(
         if schema is not None and not isinstance(schema, Schema):
             raise ValueError(f"schema must be one that patterns.prepare returned, not a {type(schema).__name__}")
         question = schema.question if schema else ask(arrays, target, horizon, where, direction, entry, cost)
-        outcomes = np.where(question.eligible(arrays), question.outcomes(arrays), np.nan)
+        outcomes = question.eligible_outcomes(arrays)
         for name in schema.columns if schema else ():
             arrays.column(name)
     if not (eligible := sum(from_every_host(mesh, int((~np.isnan(outcomes)).sum())))):

@@ -68,6 +68,10 @@ class Question:
             change = later - start if change is None else change
         return np.where(np.isfinite(change), change, np.nan)
 
+    def eligible_outcomes(self, panel: Panel) -> np.ndarray:
+        """Return each row's outcome at the horizon; NaN if it has none, or does not meet `where`."""
+        return np.where(self.eligible(panel), self.outcomes(panel), np.nan)
+
     def __str__(self) -> str:
         text = f"{self.subject}" if self.measure == "event" else f"the {self.measure} of {self.subject}"
         text += f" after {self.horizon} row{'s' * (self.horizon > 1)}"

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuevo.tables.quoting import plain
+
 MOST_CLASSES = 1000
 
 
@@ -107,10 +109,6 @@ def _is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType") or bool(value != value)
 
 
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) and value.dtype.kind not in "mM" else value
-
-
 def is_declared_categorical(column: Any) -> bool:
     """Whether the column's own type says that it is categorical."""
     kind = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
@@ -132,7 +130,7 @@ def factorize(column: Any, name: str) -> Factors:
             distinct = seen
     except (TypeError, NotImplementedError) as error:
         raise ValueError(f"{name} holds lists or other nested values; each cell must be one value") from error
-    values = [_plain(value) for value in distinct]
+    values = [plain(value) for value in distinct]
     present = np.array([not _is_missing(value) for value in values] + [False])
     renumbered = np.where(present, np.cumsum(present) - 1, -1)
     return Factors([value for value, kept in zip(values, present, strict=False) if kept], renumbered[places])
