@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from gpuevo import datasets
-from gpuevo.io.datasets.entries import ENTRIES
-from gpuevo.io.datasets.fetching import locate
+from gpuevo.datasets.entries import ENTRIES
+from gpuevo.datasets.fetching import locate
 
 TABLES = [name for name, entry in ENTRIES.items() if entry.kind == "tables"]
 

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 from gpuevo import itemsets, patterns, rules, trees
-from gpuevo.io import generated
+from gpuevo.datasets import generated
 from reproductions import public_data
 
 ROOT = Path(__file__).parents[1]

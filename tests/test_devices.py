@@ -17,13 +17,15 @@ from samples import CASES, EXHAUSTIVE, KEY, assert_same, mixed_table, prepare_pa
 import gpuevo
 from gpuevo import itemsets, patterns, trees
 from gpuevo.bitmaps.counting import count
-from gpuevo.bitmaps.devices import own_mesh
 from gpuevo.bitmaps.ordered import count_in_order
-from gpuevo.engine import run
-from gpuevo.io.generated import board
-from gpuevo.itemsets import baskets, operators
-from gpuevo.itemsets.placing import build_baskets, promising_items
-from gpuevo.patterns import postfix, stack, typed
+from gpuevo.datasets.generated import board
+from gpuevo.engine import driver
+from gpuevo.engine.sharding import rows_mesh
+from gpuevo.itemsets import operators
+from gpuevo.itemsets.evolution import baskets
+from gpuevo.itemsets.evolution.building import build_baskets, promising_items
+from gpuevo.patterns.device import typed
+from gpuevo.patterns.paper import postfix, stack
 
 SIZES = (1, 2, 3, 8)
 RUNS = [("GDT", 3), ("Covering", 8), ("PHUIGA", 2), ("PatternGP.paper", 3)]
@@ -50,8 +52,8 @@ def exchanged(program):
 @pytest.mark.parametrize(("name", "size"), RUNS)
 def test_a_run_on_a_mesh_is_the_one_device_run_and_gathers_no_rows(name, size, monkeypatch):
     prepare, algorithm, _ = CASES[name]
-    chunks, chunk = [], run._chunk
-    monkeypatch.setattr(run, "_chunk", lambda *given: chunks.append(given) or chunk(*given))
+    chunks, chunk = [], driver._chunk
+    monkeypatch.setattr(driver, "_chunk", lambda *given: chunks.append(given) or chunk(*given))
     alone = gpuevo.run(KEY, algorithm, prepare()[0], 25)
     with jax.set_mesh(mesh_of(size)) if size == 3 else contextlib.nullcontext():
         data, schema = prepare(mesh=mesh_of(size))
@@ -96,7 +98,7 @@ def test_the_doors_to_transactions_even_where_float_sums_would_round(size, dense
         checked = jax.vmap(operators.fpevc, (0, 0, None))(keys, ~members & (data.support > 0), data)
         return baskets.measure_with_neighbours(data, members), drawn, checked, data.signature
 
-    meshes = None, own_mesh(mesh_of(size))
+    meshes = None, rows_mesh(mesh_of(size))
     alone, spread = (
         build_baskets(transactions, promising_items(transactions, 1, 1, None), 1, 2**30, mesh, dense) for mesh in meshes
     )

@@ -19,8 +19,8 @@ def work(mesh, part, folder):
 
     import gpuevo
     from gpuevo import itemsets, patterns, trees
-    from gpuevo.itemsets.baskets import measure
-    from gpuevo.patterns import postfix, stack
+    from gpuevo.itemsets.evolution.baskets import measure
+    from gpuevo.patterns.paper import postfix, stack
 
     def own(rows):
         return rows if part is None else rows[: len(rows) // 3] if part == 0 else rows[len(rows) // 3 :]
@@ -75,8 +75,8 @@ def test_one_is_killed_the_other_fails_and_the_job_resumes_to_the_one_process_re
 if __name__ == "__main__":
     address, number, folder, pace = sys.argv[1:]
     jax.distributed.initialize(address, 2, int(number), coordinator_bind_address=address, heartbeat_timeout_seconds=10)
-    from gpuevo.engine import run
+    from gpuevo.engine import driver
 
-    chunk = run._chunk
-    run._chunk = lambda *given: time.sleep(float(pace)) or chunk(*given)  # so that the kill comes before the end
+    chunk = driver._chunk
+    driver._chunk = lambda *given: time.sleep(float(pace)) or chunk(*given)  # so that the kill comes before the end
     print(json.dumps(work(jax.make_mesh((2,), ("hosts",)), int(number), folder)))

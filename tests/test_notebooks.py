@@ -12,7 +12,7 @@ import matplotlib.pyplot as plt
 import pytest
 from samples import ROOT
 
-from gpuevo.io.datasets.entries import ENTRIES
+from gpuevo.datasets.entries import ENTRIES
 
 each_notebook = pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 

@@ -9,13 +9,13 @@ import numpy as np
 from jax.sharding import Mesh
 
 from gpuevo.bitmaps import layout
-from gpuevo.bitmaps.devices import from_shares, own_devices, place
 from gpuevo.bitmaps.index import Run, Shape, build_rows, in_batches, share_shape, whole_blocks
-from gpuevo.bitmaps.layout import FEWEST_COLUMNS, FEWEST_TESTS, Layout, power_of_two
+from gpuevo.bitmaps.layout import FEWEST_COLUMNS, FEWEST_TESTS, Layout
 from gpuevo.bitmaps.table import Table, Tests
-from gpuevo.engine.evolve import on_mesh
-from gpuevo.engine.hosts import failing_together, from_every_host, host_number
-from gpuevo.engine.memory import shown_bytes
+from gpuevo.engine.hosts import failing_together, gather_from_hosts, host_number
+from gpuevo.engine.memory import format_bytes
+from gpuevo.engine.sharding import from_shards, local_devices, on_mesh, replicate
+from gpuevo.engine.sizes import ceil_div, power_of_two
 
 OWN_SAMPLE_ROWS = 36_000  # a table up to this size is its own sample
 SAMPLE_ROWS = 30_000
@@ -45,15 +45,15 @@ def capacity(budget: int, row_bytes: int, rows: int, columns: int, classes: int,
     if fitting < fewest:
         needed = max(fixed + fewest * each + working, int((fixed + fewest * each) / (1 - WORKING_SHARE)) + 2)
         raise ValueError(
-            f"{rows:,} rows of {columns:,} columns need a memory_budget of at least {shown_bytes(needed)}, "
-            f"and it is {shown_bytes(budget, up=False)}; raise it, or use fewer rows or columns"
+            f"{rows:,} rows of {columns:,} columns need a memory_budget of at least {format_bytes(needed)}, "
+            f"and it is {format_bytes(budget, up=False)}; raise it, or use fewer rows or columns"
         )
     return fitting
 
 
 def build_table(encoded: Any, budget: int, mesh: Mesh | None) -> Table:
     """Put a `tables.encoding.Encoded` on the device, or spread it over `mesh`."""
-    by_host = np.array(from_every_host(mesh, encoded.class_rows))
+    by_host = np.array(gather_from_hosts(mesh, encoded.class_rows))
     class_rows, classes = by_host.sum(axis=0), by_host.shape[1]
     length, tested = int(class_rows.sum()), len(encoded.entries)
     small = length <= OWN_SAMPLE_ROWS
@@ -68,17 +68,17 @@ def build_table(encoded: Any, budget: int, mesh: Mesh | None) -> Table:
     earlier = by_host[: host_number(mesh)].sum(axis=0)
     reader = _Reader(encoded, [each - before for each, before in zip(ranks, earlier, strict=True)])
     if mesh is not None:
-        own_blocks = int((-(-encoded.class_rows // (32 * words))).sum())
-        blocks = max(from_every_host(mesh, -(-own_blocks // len(own_devices(mesh)))))
+        own_blocks = int((ceil_div(encoded.class_rows, 32 * words)).sum())
+        blocks = max(gather_from_hosts(mesh, ceil_div(own_blocks, len(local_devices(mesh)))))
     shape = share_shape(blocks, words, columns)
     # A user's own mesh must not apply while each device is given its share.
     with jax.set_mesh(None), failing_together(mesh):
         batches = in_batches(whole_blocks(reader.pieces(), 32 * words), shape, columns)
-        devices = [] if small and mesh is None else own_devices(mesh)  # a small table on one device is its sample
+        devices = [] if small and mesh is None else local_devices(mesh)  # a small table on one device is its sample
         shares = [build_rows(batches, shape, specs, len(encoded.low), device) for device in devices]
         collections.deque(batches, 0)  # reads to the end
 
-    found, checksums = zip(*from_every_host(mesh, (reader.found, reader.checksum)), strict=True)
+    found, checksums = zip(*gather_from_hosts(mesh, (reader.found, reader.checksum)), strict=True)
     where, run = _sample(found, ranks, columns, small)
     with jax.set_mesh(None):
         whole = Shape(1, len(where.block_class), len(run.origin) // 32 // len(where.block_class))
@@ -103,9 +103,9 @@ def build_table(encoded: Any, budget: int, mesh: Mesh | None) -> Table:
         "checksum": np.uint32(sum(checksums) % 2**32),
     }
     with on_mesh(mesh):
-        rows = from_shares(mesh, lambda number, _: shares[number]) if shares else sample
-        sampled = place(sample, mesh) if shares else None
-        return Table(rows=rows, sampled=sampled, mesh=mesh, huge=length >= HUGE_ROWS, **place(arrays, mesh))
+        rows = from_shards(mesh, lambda number, _: shares[number]) if shares else sample
+        sampled = replicate(sample, mesh) if shares else None
+        return Table(rows=rows, sampled=sampled, mesh=mesh, huge=length >= HUGE_ROWS, **replicate(arrays, mesh))
 
 
 class _Reader:

@@ -12,10 +12,10 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
-from gpuevo.bitmaps.devices import AXIS, by_rows, on_each_device
-from gpuevo.bitmaps.layout import power_of_two
 from gpuevo.bitmaps.packing import everywhere, popcount
 from gpuevo.bitmaps.table import Rows, Table, by_class
+from gpuevo.engine.sharding import ROW_AXIS, on_each_device, rows_spec
+from gpuevo.engine.sizes import ceil_div, power_of_two
 
 
 def cover(rows: Rows, literals: jax.Array) -> jax.Array:
@@ -68,10 +68,10 @@ def _merging_counter(classes: int, mesh: Mesh | None, expected: int) -> Callable
 
     def local(*arrays: jax.Array) -> jax.Array:
         counts = _count_list(*arrays, classes=classes, expected=expected)
-        return counts if mesh is None else lax.psum(counts, AXIS)
+        return counts if mesh is None else lax.psum(counts, ROW_AXIS)
 
     whole = PartitionSpec()
-    specs = (by_rows(2), by_rows(1), by_rows(2), whole, whole)
+    specs = (rows_spec(2), rows_spec(1), rows_spec(2), whole, whole)
     counter = jax.custom_batching.custom_vmap(on_each_device(local, mesh, specs, whole))
 
     @counter.def_vmap
@@ -91,7 +91,7 @@ def _merging_counter(classes: int, mesh: Mesh | None, expected: int) -> Callable
             subsets = subsets.reshape(-1, subsets.shape[-1])
         # The runs are interleaved, which keeps short conjunctions before long ones.
         literals = literals.swapaxes(0, 1).reshape(owner.size, -1)
-        counts = _merging_counter(classes, mesh, expected * -(-runs // 2))(
+        counts = _merging_counter(classes, mesh, expected * ceil_div(runs, 2))(
             index, block_class, subsets, literals, owner.T.reshape(-1)
         )
         return counts.reshape(-1, runs, classes).swapaxes(0, 1), True
@@ -141,7 +141,7 @@ def _count_chunks(
         passing = _cover(index, valid, literals[:, :length])
         return by_class(popcount(passing).reshape(chunk, blocks, -1).sum(axis=-1), block_class, classes)
 
-    steps = sorted({-(-longest // 2), longest}) if skip_padding else [longest]
+    steps = sorted({ceil_div(longest, 2), longest}) if skip_padding else [longest]
     forms = [functools.partial(count_chunk, length) for length in steps]
 
     def count_next(number: jax.Array, counts: jax.Array) -> jax.Array:
@@ -152,4 +152,4 @@ def _count_chunks(
         found = lax.switch((length > jnp.array(steps)).sum(), forms, conjunctions, owners)
         return counts.at[chosen].set(found, mode="drop")
 
-    return lax.fori_loop(0, -(-places[-1] // chunk), count_next, jnp.zeros((items, classes), jnp.int32))
+    return lax.fori_loop(0, ceil_div(places[-1], chunk), count_next, jnp.zeros((items, classes), jnp.int32))

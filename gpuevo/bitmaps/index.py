@@ -11,6 +11,7 @@ from jax import lax
 
 from gpuevo.bitmaps.packing import pack
 from gpuevo.bitmaps.table import Rows
+from gpuevo.engine.sizes import ceil_div
 
 BATCH_CELLS = 2**26  # rows x columns that are sent to the device at once, on a large table
 FEWEST_BATCHES = 16
@@ -42,8 +43,8 @@ class Shape(NamedTuple):
 def share_shape(blocks: int, words: int, columns: int) -> Shape:
     """Return the shape of a share that holds at least so many `blocks`."""
     batches = min(max(FEWEST_BATCHES, 32 * blocks * words * columns // BATCH_CELLS), blocks)
-    each = -(-blocks // batches)
-    return Shape(-(-blocks // each), each, words)
+    each = ceil_div(blocks, batches)
+    return Shape(ceil_div(blocks, each), each, words)
 
 
 def whole_blocks(pieces: Iterable[list[Run]], length: int) -> Iterator[tuple[int, Run]]:
@@ -142,6 +143,6 @@ def _written(
     def put(whole: jax.Array, part: Any) -> jax.Array:
         return lax.dynamic_update_slice_in_dim(whole, part, number * len(part), axis=0)
 
-    index = lax.fori_loop(0, -(-used // some), fill, rows.index)
+    index = lax.fori_loop(0, ceil_div(used, some), fill, rows.index)
     valid = put(rows.valid, pack(jnp.asarray(run.origin) >= 0))
     return Rows(index, valid, put(rows.block_class, classes), put(rows.origin, run.origin))

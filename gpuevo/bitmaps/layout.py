@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuevo.engine.sizes import ceil_div, power_of_two, round_up
+
 FEWEST_ROWS, FEWEST_COLUMNS, FEWEST_CLASSES, FEWEST_TESTS = 1024, 16, 4, 1024
 LARGEST_BLOCK = 2048  # words
 MOST_ROWS = 2**31 - 2**27  # positions, padding included, are int32
@@ -19,15 +21,6 @@ class Layout(NamedTuple):
     block_class: np.ndarray
 
 
-def power_of_two(least: int, floor: int = 1) -> int:
-    """Return the first power of two that is at least `least` and at least `floor`."""
-    return 1 << (max(least, floor) - 1).bit_length()
-
-
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
-
-
 def padded_classes(classes: int) -> int:
     return power_of_two(classes, FEWEST_CLASSES) if classes <= 8 else round_up(classes, 4)
 
@@ -36,7 +29,7 @@ def block_shape(rows: int, classes: int) -> tuple[int, int]:
     """Return the number of blocks and the words in each. It holds any split of the rows into classes."""
     if rows > MOST_ROWS:
         raise ValueError(f"the table has {rows:,} rows, and at most {MOST_ROWS:,} can be counted")
-    words = -(-max(rows, FEWEST_ROWS) // 32)
+    words = ceil_div(max(rows, FEWEST_ROWS), 32)
     # Padding takes up to a block for each class; this keeps it near a sixteenth of the rows.
     block = min(power_of_two(words // (16 * classes) + 1, 2) // 2, LARGEST_BLOCK)
     needed = words + block * (classes if block > 1 else padded_classes(classes))
@@ -49,7 +42,7 @@ def arrange(labels: np.ndarray, classes: int, shuffle: bool) -> Layout:
     order = np.random.default_rng(0).permutation(len(labels)) if shuffle else None
     order = np.argsort(labels, kind="stable") if order is None else order[np.argsort(labels[order], kind="stable")]
     sizes = np.bincount(labels, minlength=classes)
-    spans = -(-sizes // (32 * block))
+    spans = ceil_div(sizes, 32 * block)
     origin = np.full(blocks * block * 32, -1, np.int32)
     for start, rows in zip(np.cumsum(spans) - spans, np.split(order, np.cumsum(sizes)[:-1]), strict=True):
         origin[start * 32 * block :][: len(rows)] = rows

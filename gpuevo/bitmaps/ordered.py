@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from gpuevo.bitmaps.counting import cover
-from gpuevo.bitmaps.devices import over_devices
 from gpuevo.bitmaps.table import Rows, Table, class_counts
+from gpuevo.engine.sharding import sum_over_devices
+from gpuevo.engine.sizes import ceil_div
 
 Carry = TypeVar("Carry")
 GROUP = 8  # conjunctions in one turn of the loop; a list's room is a multiple of it
@@ -34,7 +35,7 @@ def fold_covers(
         # Without the barrier XLA works each cover out again for every later one that it hides.
         return visit(carry, first, lax.optimization_barrier(jnp.where(used[:, None], covers, 0)))
 
-    return lax.fori_loop(0, -(-length // GROUP), turn, start)
+    return lax.fori_loop(0, ceil_div(length, GROUP), turn, start)
 
 
 def first_matches(left: jax.Array, covers: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -60,4 +61,4 @@ def count_in_order(table: Table, literals: jax.Array, length: jax.Array) -> jax.
         start = rows.valid, jnp.zeros((len(literals), table.classes), jnp.int32)
         return fold_covers(rows, literals, length, visit, start)[1]
 
-    return over_devices(local, table.mesh, table.rows, literals, length)
+    return sum_over_devices(local, table.mesh, table.rows, literals, length)

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from gpuevo.bitmaps.counting import bitmaps
 from gpuevo.bitmaps.packing import popcount
 from gpuevo.bitmaps.table import Table, class_counts
-from gpuevo.engine.draws import below, pick, spread, step_length
+from gpuevo.engine.random import categorical, expand_uniform, log_uniform_step, randint
+from gpuevo.engine.sizes import ceil_div
 
 
 def kth_rows(cover: jax.Array, ranks: jax.Array) -> jax.Array:
@@ -26,25 +27,25 @@ def rows_of_each_class(uniform: jax.Array, table: Table, cover: jax.Array) -> tu
     The rows are positions in the sample, and mean nothing for a class whose count is zero.
     """
     counts = class_counts(cover, table.sample.block_class, table.classes)
-    within = below(spread(uniform, 2 * table.classes).reshape(-1, 2), counts[:, None])
+    within = randint(expand_uniform(uniform, 2 * table.classes).reshape(-1, 2), counts[:, None])
     before = jnp.where(jnp.tri(table.classes, k=-1, dtype=bool), counts, 0).sum(axis=1)
     return kth_rows(cover, before[:, None] + within), counts
 
 
 def two_classes(uniform: jax.Array, weights: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Return two classes drawn by `weights` without replacement; the same twice if only one has weight."""
-    drawn = spread(uniform, 2)
-    first = pick(drawn[0], weights)
+    drawn = expand_uniform(uniform, 2)
+    first = categorical(drawn[0], weights)
     rest = jnp.where(jnp.arange(len(weights)) == first, 0, weights)
-    return first, jnp.where(rest.max() > 0, pick(drawn[1], rest), first)
+    return first, jnp.where(rest.max() > 0, categorical(drawn[1], rest), first)
 
 
 def mixed_dipole(uniform: jax.Array, table: Table, cover: jax.Array) -> jax.Array:
     """Return two rows of `cover` of different classes, `(2,)`; of one class, if it holds no more."""
-    drawn = spread(uniform, 3)
+    drawn = expand_uniform(uniform, 3)
     rows, counts = rows_of_each_class(drawn[0], table, cover)
     classes = jnp.stack(two_classes(drawn[1], counts * table.sample_weight))
-    return rows[classes, below(spread(drawn[2], 2), 2)]
+    return rows[classes, randint(expand_uniform(drawn[2], 2), 2)]
 
 
 def passes(table: Table, tests: jax.Array, rows: jax.Array) -> jax.Array:
@@ -58,15 +59,15 @@ def separating_test(uniform: jax.Array, table: Table, dipole: jax.Array, boundar
 
     With `boundaries`, a threshold is one that lies between classes.
     """
-    drawn = spread(uniform, 2)
+    drawn = expand_uniform(uniform, 2)
     entries = table.entries[:, dipole]
     differ = entries[:, 0] != entries[:, 1]
-    first, second = entries[pick(drawn[0], differ)]
+    first, second = entries[categorical(drawn[0], differ)]
     low, high = jnp.minimum(first, second), jnp.maximum(first, second)
-    test = low + below(drawn[1], high - low)
+    test = low + randint(drawn[1], high - low)
     if boundaries:
         start, stop = table.tests.boundaries_before[jnp.maximum(jnp.stack([low, high]), 0)]
-        test = jnp.where(stop > start, table.tests.boundaries[start + below(drawn[1], stop - start)], test)
+        test = jnp.where(stop > start, table.tests.boundaries[start + randint(drawn[1], stop - start)], test)
     # A category or a missing value has a test of its own, written `~test`.
     test = jnp.where(first < 0, ~first, jnp.where(second < 0, ~second, test))
     return jnp.where(first != second, test, 0)
@@ -80,12 +81,12 @@ def column_range(table: Table, test: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 def shifted_test(uniform: jax.Array, table: Table, test: jax.Array, boundaries: bool) -> jax.Array:
     """Return another test of the same column, as often near as far. With `boundaries`, one between classes."""
-    drawn = spread(uniform, 2)
+    drawn = expand_uniform(uniform, 2)
     start, stop = column_range(table, test)
     place = test
     if boundaries:
         start, stop, place = table.tests.boundaries_before[jnp.stack([start, stop, test])]
-    step = step_length(drawn[0], (stop - start) // 3) * jnp.where(drawn[1] < 0.5, -1, 1)
+    step = log_uniform_step(drawn[0], (stop - start) // 3) * jnp.where(drawn[1] < 0.5, -1, 1)
     place = jnp.clip(place + step, start, stop - 1)
     return jnp.where(stop > start, table.tests.boundaries[place], test) if boundaries else place
 
@@ -93,13 +94,13 @@ def shifted_test(uniform: jax.Array, table: Table, test: jax.Array, boundaries: 
 def random_tests(uniform: jax.Array, table: Table, count: int) -> jax.Array:
     """Return `count` tests, spread evenly over the columns and over each column's tests."""
     columns = table.tests.columns
-    drawn = spread(uniform, count + 1)
+    drawn = expand_uniform(uniform, count + 1)
     few = columns <= count
-    column = jnp.where(few, (jnp.arange(count) + below(drawn[0], columns)) % columns, below(drawn[1:], columns))
-    turns = -(-count // columns)
-    fraction = (jnp.arange(count) // columns + spread(drawn[0], count)) / turns
+    column = jnp.where(few, (jnp.arange(count) + randint(drawn[0], columns)) % columns, randint(drawn[1:], columns))
+    turns = ceil_div(count, columns)
+    fraction = (jnp.arange(count) // columns + expand_uniform(drawn[0], count)) / turns
     start, stop = table.tests.first[column], table.tests.first[column + 1]
-    return start + below(fraction, stop - start)
+    return start + randint(fraction, stop - start)
 
 
 def sample_bitmaps(table: Table, tests: jax.Array) -> jax.Array:

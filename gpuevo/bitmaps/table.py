@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
-from gpuevo.bitmaps.devices import by_rows, on_each_device, over_devices
 from gpuevo.bitmaps.packing import pack, popcount, unpack
-from gpuevo.engine.draws import scramble
 from gpuevo.engine.evolve import checked_mask
+from gpuevo.engine.random import mix_bits
+from gpuevo.engine.sharding import on_each_device, rows_spec, sum_over_devices
 
 
 @jax.tree_util.register_dataclass
@@ -120,15 +120,15 @@ def _keep(rows: Rows, mask: jax.Array, classes: int, mesh: Mesh | None) -> tuple
     def narrow(valid: jax.Array, origin: jax.Array, mask: jax.Array) -> jax.Array:
         return valid & pack(mask.at[origin].get(mode="fill", fill_value=False))
 
-    inputs = (by_rows(1), by_rows(1), PartitionSpec())
-    valid = on_each_device(narrow, mesh, inputs, by_rows(1))(rows.valid, rows.origin, mask)
+    inputs = (rows_spec(1), rows_spec(1), PartitionSpec())
+    valid = on_each_device(narrow, mesh, inputs, rows_spec(1))(rows.valid, rows.origin, mask)
     return valid, class_counts(valid, rows.block_class, classes)
 
 
 @jax.jit(static_argnums=1)
 def _valid_checksum(rows: Rows, mesh: Mesh | None) -> jax.Array:
-    return over_devices(
-        lambda own: scramble(own.origin.astype(jnp.uint32) + 1).sum(where=unpack(own.valid)), mesh, rows
+    return sum_over_devices(
+        lambda own: mix_bits(own.origin.astype(jnp.uint32) + 1).sum(where=unpack(own.valid)), mesh, rows
     )
 
 

@@ -5,12 +5,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from gpuevo.bitmaps.table import Table, require_table
-from gpuevo.engine.evolve import on_mesh
+from gpuevo.engine.fitness import rounded_product
 from gpuevo.engine.result import require_run_of
-from gpuevo.engine.settings import Rate
+from gpuevo.engine.sharding import on_mesh
 
 UNROLLED_CLASSES = 8  # up to here a loop over classes fuses into its neighbours, where a reduction would not
 
@@ -32,22 +31,15 @@ class Tally(NamedTuple):
 Fitness = Callable[[Tally], jax.Array]
 
 
-def product(first: jax.Array, second: Rate) -> jax.Array:
-    """Return a product that is rounded the same way in every compiled program.
-
-    XLA may fuse a product with the sum that follows, and turns some quotients into products. One program would
-    then break a tie differently from another, and a batch of runs would part from the single runs.
-    """
-    return lax.reduce_precision(first * second, exponent_bits=8, mantissa_bits=22)
-
-
 def tally(table: Table, counts: jax.Array, labels: jax.Array, size: jax.Array) -> Tally:
     """Tally a model that parts the rows into groups, from their `counts`, `(groups, classes)`, and `labels`."""
     predicted = labels[:, None] == jnp.arange(table.classes)
     # Summed as integers, so that no order of summing can change the result.
     correct = jnp.where(predicted, counts, 0).sum(axis=0)
     confusion = jnp.where(predicted[:, None, :], counts[:, :, None], 0).sum(axis=0)
-    return Tally(product(product(correct, table.class_weight).sum(), 1 / table.total_weight), confusion, size)
+    return Tally(
+        rounded_product(rounded_product(correct, table.class_weight).sum(), 1 / table.total_weight), confusion, size
+    )
 
 
 def highest_plausible(sample: Table, accuracy: jax.Array) -> jax.Array:
@@ -78,14 +70,6 @@ def _majority_and_errors(counts: jax.Array, class_weight: jax.Array) -> tuple[ja
         label = jnp.where(weight > heaviest, other, label)
         heaviest, rest = jnp.maximum(heaviest, weight), rest + jnp.minimum(heaviest, weight)
     return label, rest
-
-
-def users_fitness(fitness: Callable[[Any], jax.Array], tallied: Any) -> jax.Array:
-    """Call the user's function. NaN, as from 0 / 0 on a model that predicts one class, counts as the worst."""
-    value = jnp.asarray(fitness(tallied), jnp.float32)
-    if value.shape != ():
-        raise ValueError(f"fitness must return one number, but returned shape {value.shape}")
-    return jnp.where(jnp.isnan(value), -jnp.inf, value)
 
 
 def marginal_worth(table: Table, fitness: Fitness, tallied: Tally) -> tuple[jax.Array, jax.Array]:

@@ -1,7 +1,5 @@
 """`evolve`: a whole run as one `lax.scan`."""
 
-import contextlib
-import dataclasses
 import functools
 from typing import Any, TypeVar
 
@@ -10,9 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from gpuevo.engine.checks import check_whole
 from gpuevo.engine.memory import require_room
-from gpuevo.engine.result import Algorithm, Result, require_run_of
-from gpuevo.engine.settings import check_whole, require_single_rates
+from gpuevo.engine.protocols import Algorithm, HasIslands, HasSignature, SupportsRecount, SupportsSubset, implements
+from gpuevo.engine.result import Result, require_run_of
+from gpuevo.engine.settings import require_single_rates
+from gpuevo.engine.sharding import find_mesh, on_mesh
+from gpuevo.engine.static import as_pytree
 
 Data = TypeVar("Data")
 
@@ -31,19 +33,46 @@ def evolve(
         data: What the family's `prepare` returned.
         generations: How many to run. It is the length of the history, so a new number compiles again.
         resume: An earlier result to go on from. Rates, functions and data may differ from that run's.
+
+    Returns:
+        The last state, and the metrics of each generation.
+
+    Examples:
+        >>> import jax, gpuevo
+        >>> data, schema = gpuevo.trees.prepare([[1], [2], [8], [9]], ["low", "low", "high", "high"])
+        >>> algorithm = gpuevo.trees.GDT(population=16, max_depth=3)
+        >>> result = gpuevo.evolve(jax.random.key(0), algorithm, data, 60)
+        >>> result.history.best_fitness.shape
+        (60,)
+        >>> algorithm.decode(result.state, schema).predict([[0], [10]]).tolist()
+        ['low', 'high']
     """
     generations = check_whole("generations", generations)
     algorithm = as_pytree(algorithm)
-    with on_mesh(mesh_for(algorithm, data)):
+    with on_mesh(find_mesh(algorithm, data)):
         state, generation = start(key, algorithm, data, resume)
         return _scan(key, algorithm, data, state, generation, generations)
 
 
 def subset(data: Data, mask: Any) -> Data:
-    """Return `data` with only the rows where `mask`, of shape `(rows,)`, is true. Shapes do not change."""
-    if not hasattr(data, "subset"):
+    """Mask the rows of prepared data. Shapes do not change, so folds share one compiled program.
+
+    Args:
+        data: What `trees.prepare`, `rules.prepare` or `patterns.prepare` returned.
+        mask: `(rows,)` booleans, in the order of the rows that were prepared.
+
+    Returns:
+        `data` with only the rows where `mask` is true.
+
+    Examples:
+        >>> import gpuevo
+        >>> data, _ = gpuevo.trees.prepare([[1], [2], [8], [9]], [0, 0, 1, 1])
+        >>> int(gpuevo.subset(data, [True, False, True, True]).class_rows.sum())
+        3
+    """
+    if not implements(data, SupportsSubset):
         raise ValueError(f"subset needs the data that prepare returned, not a {type(data).__name__}")
-    with on_mesh(getattr(data, "mesh", None)):
+    with on_mesh(find_mesh(data)):
         return data.subset(mask)
 
 
@@ -58,22 +87,9 @@ def checked_mask(mask: Any, length: jax.Array) -> jax.Array:
     return mask
 
 
-def mesh_for(algorithm: Any, data: Any) -> Any:
-    """Return the mesh that the rows or the islands are spread over, if any."""
-    meshes = (getattr(each, "mesh", None) for each in (data, algorithm))
-    return next((mesh for mesh in meshes if isinstance(mesh, jax.sharding.Mesh)), None)
-
-
-def on_mesh(mesh: Any) -> contextlib.AbstractContextManager:
-    """Return a context in which the data's own mesh applies, whatever mesh the user has set."""
-    if mesh is None or jax.sharding.get_abstract_mesh().empty:
-        return contextlib.nullcontext()
-    return jax.sharding.use_abstract_mesh(mesh.abstract_mesh)
-
-
 def start(key: jax.Array, algorithm: Algorithm, data: Any, resume: Result | None) -> tuple[Any, jax.Array]:
     """Return the state and the generation that a run starts from."""
-    if not hasattr(key, "dtype") or isinstance(key, np.number):
+    if not isinstance(key, jax.Array | np.ndarray):
         raise ValueError(f"key must come from jax.random.key(seed), not be {key!r}")
     require_single_rates(algorithm)
     if resume is None:
@@ -83,9 +99,9 @@ def start(key: jax.Array, algorithm: Algorithm, data: Any, resume: Result | None
         raise ValueError(f"resume must be what evolve or run returned, not a {type(resume).__name__}")
     if jnp.ndim(resume.generation):
         raise ValueError("resume is a batch of runs; pass one of them, or resume under jax.vmap")
-    if hasattr(resume.state, "signature"):
-        require_run_of(resume.state, data, islands=hasattr(algorithm, "migrants"))
-    if hasattr(algorithm, "recount"):
+    if implements(resume.state, HasSignature):
+        require_run_of(resume.state, data, islands=implements(algorithm, HasIslands))
+    if implements(algorithm, SupportsRecount):
         return _recount(algorithm, resume.state, data), resume.generation
     return resume.state, resume.generation
 
@@ -97,7 +113,7 @@ def _init(key: jax.Array, algorithm: Algorithm, data: Any) -> Any:
 
 
 @jax.jit
-def _recount(algorithm: Any, state: Any, data: Any) -> Any:
+def _recount(algorithm: SupportsRecount, state: Any, data: Any) -> Any:
     return algorithm.recount(state, data)
 
 
@@ -108,34 +124,3 @@ def _scan(key: jax.Array, algorithm: Algorithm, data: Any, state: Any, done: jax
 
     state, history = lax.scan(generation, state, done + jnp.arange(1, generations + 1, dtype=jnp.int32))
     return Result(state, history, done + generations)
-
-
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
-class Static:
-    """An algorithm that is no pytree, held as a constant of the compiled program."""
-
-    algorithm: Any
-    version: object
-
-    def __hash__(self) -> int:
-        return hash(self.version)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("init", "step", "recount", "decode", "score", "standing", "united", "INDIVIDUAL"):
-            return getattr(self.algorithm, name)
-        raise AttributeError(name)
-
-
-def as_pytree(algorithm: Algorithm) -> Any:
-    """Return `algorithm` in a form that can be an argument of a jitted function."""
-    if isinstance(algorithm, type) or not (hasattr(algorithm, "init") and hasattr(algorithm, "step")):
-        raise ValueError(f"algorithm must be an object with init and step methods, not {algorithm!r}")
-    if not jax.tree_util.all_leaves([algorithm]):
-        return algorithm
-    try:
-        by_value = type(algorithm).__hash__ is not object.__hash__ and hash(algorithm) is not None
-    except TypeError:
-        by_value = False
-    # A mutable object may have changed since the last call, so its program is never reused.
-    return Static(algorithm, algorithm if by_value else object())

@@ -3,24 +3,26 @@
 import contextlib
 import pickle
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh
 
 T = TypeVar("T")
 
 
 def spans_hosts(mesh: Mesh | None) -> bool:
+    """Return whether `mesh` has devices of several processes."""
     return mesh is not None and mesh.is_multi_process
 
 
 def host_number(mesh: Mesh | None) -> int:
+    """Return this process's index among those of `mesh`."""
     return jax.process_index() if spans_hosts(mesh) else 0
 
 
-def from_every_host(mesh: Mesh | None, summary: T) -> list[T]:
+def gather_from_hosts(mesh: Mesh | None, summary: T) -> list[T]:
     """Return every process's `summary`, in their order. All must call it, and it must be small."""
     if not spans_hosts(mesh):
         return [summary]
@@ -43,21 +45,6 @@ def failing_together(mesh: Mesh | None) -> Iterator[None]:
         if not spans_hosts(mesh):
             raise
         problem = str(error)
-    for host, found in enumerate(from_every_host(mesh, problem)):
+    for host, found in enumerate(gather_from_hosts(mesh, problem)):
         if found is not None:
             raise ValueError(f"process {host}: {found}")
-
-
-def replicated(tree: Any, mesh: Mesh) -> Any:
-    """Put arrays, of which every process has the same, whole on each device of `mesh`."""
-    sharding = NamedSharding(mesh, PartitionSpec())
-    if not spans_hosts(mesh):
-        return jax.device_put(tree, sharding)
-
-    def put(leaf: Any) -> jax.Array:
-        if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
-            return jax.device_put(leaf, sharding)
-        # `device_put` would send every array to every process, to see that they agree.
-        return jax.make_array_from_callback(np.shape(leaf), sharding, lambda _: np.asarray(leaf))
-
-    return jax.tree.map(put, tree)

@@ -8,13 +8,13 @@ from typing import Any
 
 
 class Interrupt(threading.Event):
-    """Set once a stop is asked for. If `fatal`, the process is to end as soon as its work is saved."""
+    """Set once a stop is asked for. If `terminated`, by SIGTERM, the process is to end as soon as its work is saved."""
 
-    fatal = False
+    terminated = False
 
-    def obey(self) -> None:
+    def exit_if_terminated(self) -> None:
         """End the process if SIGTERM came, with the exit status that it would have had."""
-        if self.fatal:
+        if self.terminated:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.raise_signal(signal.SIGTERM)
 
@@ -26,23 +26,23 @@ def interrupts(saving: bool = False) -> Iterator[Interrupt]:
     Only the main thread gets signals, and a handler of the user's own is kept.
     """
     interrupted = Interrupt()
-    usual: dict[int, Any] = {signal.SIGINT: signal.default_int_handler} | (
+    default_handlers: dict[int, Any] = {signal.SIGINT: signal.default_int_handler} | (
         {signal.SIGTERM: signal.SIG_DFL} if saving else {}
     )
     in_main = threading.current_thread() is threading.main_thread()
-    taken = [number for number, handler in usual.items() if in_main and signal.getsignal(number) is handler]
+    taken = [number for number, handler in default_handlers.items() if in_main and signal.getsignal(number) is handler]
 
-    def note(number: int, _: Any) -> None:
-        interrupted.fatal |= number == signal.SIGTERM
+    def handle(number: int, _: Any) -> None:
+        interrupted.terminated |= number == signal.SIGTERM
         interrupted.set()
         if number == signal.SIGINT:
-            signal.signal(number, usual[number])
+            signal.signal(number, default_handlers[number])
 
     for number in taken:
-        signal.signal(number, note)
+        signal.signal(number, handle)
     try:
         yield interrupted
     finally:
         for number in taken:
-            signal.signal(number, usual[number])
-        interrupted.obey()
+            signal.signal(number, default_handlers[number])
+        interrupted.exit_if_terminated()

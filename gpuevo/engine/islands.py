@@ -1,7 +1,7 @@
-"""`Islands`: several populations of one algorithm, which pass their best round a ring."""
+"""`Islands`: the island model, with migration round a ring."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -9,25 +9,19 @@ import numpy as np
 from jax import lax
 from jax.sharding import AxisType, Mesh, PartitionSpec
 
-from gpuevo.engine import settings
-from gpuevo.engine.draws import split
-from gpuevo.engine.evolve import as_pytree, mesh_for, on_mesh
+from gpuevo.engine import protocols, settings
+from gpuevo.engine.protocols import implements
+from gpuevo.engine.random import split
+from gpuevo.engine.result import IslandsState
+from gpuevo.engine.sharding import find_mesh, on_mesh
+from gpuevo.engine.static import as_pytree
 
 AXIS = "islands"
 
-
-class State(NamedTuple):
-    """Every island's state, along a new first axis, and the generations since they began."""
-
-    islands: Any
-    age: jax.Array
-
-    @property
-    def signature(self) -> jax.Array:
-        return self.islands.signature[..., 0]
+State = IslandsState  # its name in pickles
 
 
-def _own_mesh(name: str, mesh: Any) -> Mesh | None:
+def _islands_mesh(name: str, mesh: Any) -> Mesh | None:
     if mesh is not None and (not isinstance(mesh, Mesh) or len(mesh.axis_names) != 1 or mesh.is_multi_process):
         raise ValueError(f"{name} must be a jax.sharding.Mesh of this process's devices, with one axis, not {mesh!r}")
     return mesh and Mesh(mesh.devices, (AXIS,), axis_types=(AxisType.Auto,))
@@ -35,17 +29,17 @@ def _own_mesh(name: str, mesh: Any) -> Mesh | None:
 
 @settings.settings
 class Islands:
-    """An algorithm made of `count` copies of another, each with a whole population of its own.
+    """The island model: `count` populations of one algorithm, which evolve apart and exchange migrants.
 
-    Every so many generations, each island's fittest take the places of the next island's least fit. An algorithm
-    of your own needs a named tuple or a dataclass for its state, with a `fitness` among its fields.
+    Every so many generations, each island's fittest replace the next island's least fit. An algorithm of your own
+    needs a named tuple or a dataclass for its state, with a `fitness` among its fields.
 
-    Attributes:
-        algorithm: What runs on each island.
+    Args:
+        algorithm: What runs on each island, with a whole population of its own.
         count: The number of islands.
         every: The generations between migrations.
         migrants: How many leave each island.
-        mesh: A mesh with one axis, over whose devices the islands are spread. Each then holds all the data, so
+        mesh: A mesh with one axis, over whose devices the islands are sharded. Each then holds all the data, so
             prepare that without a mesh. The run is the same either way.
     """
 
@@ -53,57 +47,100 @@ class Islands:
     count: int = settings.size(4)
     every: settings.Whole = settings.whole(5)
     migrants: int = settings.size(1, low=0)
-    mesh: Mesh | None = dataclasses.field(default=None, metadata={"static": True, "convert": _own_mesh})
+    mesh: Mesh | None = dataclasses.field(default=None, metadata={"static": True, "convert": _islands_mesh})
 
-    def init(self, key: jax.Array, data: Any) -> State:
-        """Return islands that each start from a key of their own."""
+    CHECKPOINT_NAME: ClassVar = "Islands"
+
+    def init(self, key: jax.Array, data: Any) -> IslandsState:
+        """Start each island from a key of its own.
+
+        Args:
+            key: A random key.
+            data: What the family's `prepare` returned.
+
+        Returns:
+            The islands' states, stacked along a new first axis.
+        """
         settings.require_single_rates(self.algorithm)
         islands = self._on_each(lambda algorithm, data, key: algorithm.init(key, data), data, split(key, self.count))
-        if self.migrants >= (population := jax.eval_shape(jax.vmap(self._standing), islands).shape[-1]):
+        if self.migrants >= (population := jax.eval_shape(jax.vmap(self._fitness), islands).shape[-1]):
             raise ValueError(f"migrants must be fewer than the population of an island, which is {population}")
-        return State(islands, jnp.int32(0))
+        return IslandsState(islands, jnp.int32(0))
 
-    def step(self, key: jax.Array, state: State, data: Any) -> tuple[State, Any]:
-        """Run one generation on every island. Each metric is the islands' highest, except `mean_fitness`."""
+    def step(self, key: jax.Array, state: IslandsState, data: Any) -> tuple[IslandsState, Any]:
+        """Run one generation on every island, and migrate if that is due.
+
+        Args:
+            key: A random key.
+            state: The state so far.
+            data: What the family's `prepare` returned.
+
+        Returns:
+            The next state and its metrics. Each metric is the islands' highest, except `mean_fitness`.
+        """
         keys = split(key, self.count)
         islands, metrics = self._on_each(
             lambda algorithm, data, *own: algorithm.step(*own, data), data, keys, state.islands
         )
         if self.migrants and self.count > 1:
             # Only what moves goes through the `cond`, which would copy the rest.
-            due, standing = (state.age + 1) % self.every == 0, jax.vmap(self._standing)(islands)
-            moved = lax.cond(due, self._migrated, lambda same, _: same, self._individuals(islands), standing)
-            islands = _replaced(islands, moved)
+            due, fitness = (state.age + 1) % self.every == 0, jax.vmap(self._fitness)(islands)
+            moved = lax.cond(due, self._migrate, lambda same, _: same, self._individuals(islands), fitness)
+            islands = _replace_fields(islands, moved)
 
         def overall(path: Any, values: jax.Array) -> jax.Array:
             return values.mean(axis=0) if "mean_fitness" in jax.tree_util.keystr(path) else values.max(axis=0)
 
-        return State(islands, state.age + 1), jax.tree.map_with_path(overall, metrics)
+        return IslandsState(islands, state.age + 1), jax.tree.map_with_path(overall, metrics)
 
-    def recount(self, state: State, data: Any) -> State:
-        """Return `state` with each island's counts taken afresh from `data`."""
-        if not isinstance(state, State) or len(jax.tree.leaves(state.islands)[0]) != self.count:
+    def recount(self, state: IslandsState, data: Any) -> IslandsState:
+        """Count each island's individuals again, as a resumed run must.
+
+        Args:
+            state: The state of an earlier run.
+            data: The data to go on with.
+
+        Returns:
+            `state` with the counts of `data`.
+        """
+        if not isinstance(state, IslandsState) or len(jax.tree.leaves(state.islands)[0]) != self.count:
             raise ValueError("the run to resume has another algorithm, or another count of islands")
-        if not hasattr(self.algorithm, "recount"):
+        if not implements(self.algorithm, protocols.SupportsRecount):
             return state
         return state._replace(
             islands=self._on_each(lambda each, data, own: each.recount(own, data), data, state.islands)
         )
 
-    def score(self, state: State, data: Any) -> jax.Array:
-        """Return the algorithm's `score` for all the islands' individuals together."""
-        with on_mesh(mesh_for(self, data)):
-            return self.algorithm.score(self._united(state), data)
+    def score(self, state: IslandsState, data: Any) -> jax.Array:
+        """Score the islands as one population.
 
-    def decode(self, state: State, schema: Any) -> Any:
-        """Return what the algorithm decodes from all the islands' individuals together."""
-        return self.algorithm.decode(self._united(jax.device_get(state)), schema)
+        Args:
+            state: The state of a run.
+            data: Data that was prepared with the run's schema.
+
+        Returns:
+            The algorithm's `score` for all the islands' individuals together.
+        """
+        with on_mesh(find_mesh(data, self)):
+            return self.algorithm.score(self._merge(state), data)
+
+    def decode(self, state: IslandsState, schema: Any) -> Any:
+        """Decode the islands as one population.
+
+        Args:
+            state: The state of a run.
+            schema: The schema that `prepare` returned.
+
+        Returns:
+            What the algorithm decodes from all the islands' individuals together.
+        """
+        return self.algorithm.decode(self._merge(jax.device_get(state)), schema)
 
     def _on_each(self, work: Any, data: Any, *own: Any) -> Any:
         """Return `work(algorithm, data, *own)` for every island."""
         each = jax.vmap(work, (None, None, *[0] * len(own)))
         if self.mesh is not None:
-            if getattr(data, "mesh", None) is not None:
+            if find_mesh(data) is not None:
                 raise ValueError("spread either the rows or the islands over a mesh, not both")
             if self.count % self.mesh.size:
                 raise ValueError(f"count must be a multiple of the mesh's {self.mesh.size} devices, not {self.count}")
@@ -111,18 +148,18 @@ class Islands:
             each = jax.shard_map(each, mesh=self.mesh, in_specs=specs, out_specs=PartitionSpec(AXIS), check_vma=False)
         return each(self.algorithm, data, *own)
 
-    def _standing(self, island: Any) -> jax.Array:
+    def _fitness(self, island: Any) -> jax.Array:
         """Return one island's fitness. Its last axis runs over the individuals."""
-        if hasattr(self.algorithm, "standing"):
+        if implements(self.algorithm, protocols.SupportsStanding):
             return self.algorithm.standing(island)
-        if not hasattr(island, "fitness"):
+        if not implements(island, protocols.HasFitness):
             raise ValueError("Islands needs a state with a field called fitness, which says who is to migrate")
         return island.fitness
 
     def _individuals(self, islands: Any) -> dict[str, Any]:
         """Return the fields that travel with an individual: those named so, or else all that are shaped so."""
         fields = islands._asdict() if hasattr(islands, "_asdict") else vars(islands)
-        if hasattr(self.algorithm, "INDIVIDUAL"):
+        if implements(self.algorithm, protocols.NamesIndividualFields):
             return {name: fields[name] for name in self.algorithm.INDIVIDUAL}
         shape = islands.fitness.shape
         shaped = {
@@ -130,8 +167,8 @@ class Islands:
         }
         return {name: fields[name] for name in fields if shaped[name] and all(shaped[name])}
 
-    def _migrated(self, individuals: Any, standing: jax.Array) -> Any:
-        order, axis = jnp.argsort(-standing, axis=-1), standing.ndim - 1
+    def _migrate(self, individuals: Any, fitness: jax.Array) -> Any:
+        order, axis = jnp.argsort(-fitness, axis=-1), fitness.ndim - 1
 
         def moved(leaf: jax.Array) -> jax.Array:
             ranked = order.reshape(*order.shape, *[1] * (leaf.ndim - order.ndim))
@@ -141,18 +178,18 @@ class Islands:
 
         return jax.tree.map(moved, individuals)
 
-    def _united(self, state: State) -> Any:
+    def _merge(self, state: IslandsState) -> Any:
         """Return one state that holds every island's individuals."""
-        if not isinstance(state, State):
+        if not isinstance(state, IslandsState):
             raise ValueError(f"expected the state of a run of Islands, not a {type(state).__name__}")
         if np.ndim(state.age):
             raise ValueError(f"this state is a batch of {len(state.age)} runs; take one of them, as in runs[0].state")
-        if hasattr(self.algorithm, "united"):
+        if implements(self.algorithm, protocols.SupportsUnion):
             return self.algorithm.united(state.islands)
         axis = state.islands.fitness.ndim - 2
         everyone = jax.tree.map(lambda leaf: jnp.concatenate(list(leaf), axis), self._individuals(state.islands))
-        return _replaced(jax.tree.map(lambda leaf: leaf[0], state.islands), everyone)
+        return _replace_fields(jax.tree.map(lambda leaf: leaf[0], state.islands), everyone)
 
 
-def _replaced(state: Any, fields: dict[str, Any]) -> Any:
+def _replace_fields(state: Any, fields: dict[str, Any]) -> Any:
     return state._replace(**fields) if hasattr(state, "_replace") else dataclasses.replace(state, **fields)

@@ -10,10 +10,12 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
-from gpuevo.engine.hosts import from_every_host
+from gpuevo.engine.hosts import gather_from_hosts
+from gpuevo.engine.protocols import HasBudget, implements
+from gpuevo.engine.sizes import ceil_div
 
-ACCELERATOR_SHARE = 0.4
-HOST_SHARE = 1 / 16
+ACCELERATOR_SHARE = 0.4  # of a device's memory, by default
+HOST_SHARE = 1 / 16  # the same where the device is the CPU, whose memory also holds the user's data
 ASSUMED_MEMORY = 2**33  # where the system does not say
 STATE_COPIES = 4  # parents, children, and what is on its way between them
 
@@ -23,7 +25,7 @@ MemoryBudget = int | float | str | None
 def budget_bytes(memory_budget: MemoryBudget, mesh: Mesh | None = None) -> int:
     """Return the budget in bytes. The default is a fixed share of one device's total memory, whatever the mesh."""
     if mesh is not None:
-        return min(from_every_host(mesh, budget_bytes(memory_budget)))  # hosts may differ, and must agree
+        return min(gather_from_hosts(mesh, budget_bytes(memory_budget)))  # hosts may differ, and must agree
     if memory_budget is None:
         device = jax.local_devices()[0]
         if device.platform != "cpu" and (limit := (device.memory_stats() or {}).get("bytes_limit")):
@@ -41,19 +43,20 @@ def budget_bytes(memory_budget: MemoryBudget, mesh: Mesh | None = None) -> int:
     return int(float(size))
 
 
-def shown_bytes(count: int, up: bool = True) -> str:
+def format_bytes(count: int, up: bool = True) -> str:
     """Return a size, rounded `up` or else down, in a form that `memory_budget` accepts."""
     unit, name = next(pair for pair in ((10**9, "GB"), (10**6, "MB"), (10**3, "kB"), (1, "B")) if count >= pair[0])
-    return f"{(count * 10 + up * (unit - 1)) // unit / 10:g}{name}"
+    tenths = ceil_div(10 * count, unit) if up else 10 * count // unit
+    return f"{tenths / 10:g}{name}"
 
 
 def require_room(state: Any, data: Any) -> None:
     """Refuse a `state`, of which only the shapes exist yet, that cannot evolve within the data's budget."""
-    if isinstance(budget := getattr(data, "budget", None), jax.core.Tracer) or not hasattr(data, "signature"):
+    if not implements(data, HasBudget) or data.budget is None or isinstance(data.budget, jax.core.Tracer):
         return
     needed = STATE_COPIES * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-    if budget is not None and needed > float(budget):
+    if needed > float(data.budget):
         raise ValueError(
-            f"this population alone needs a memory_budget of over {shown_bytes(needed)}, and it is "
-            f"{shown_bytes(int(float(budget)), up=False)}; raise it, or evolve fewer or smaller models"
+            f"this population alone needs a memory_budget of over {format_bytes(needed)}, and it is "
+            f"{format_bytes(int(float(data.budget)), up=False)}; raise it, or evolve fewer or smaller models"
         )

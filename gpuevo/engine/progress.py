@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 
 @contextlib.contextmanager
 def progress_bar(
-    label: str, total: int | None, shown: bool, counting: str = ""
+    label: str, total: int | None, visible: bool, unit: str = ""
 ) -> Iterator[Callable[[int, float], None]]:
-    """Yield `advance(generations, progress)`, which moves a bar on standard error if it is `shown`.
+    """Yield `advance(generations, progress)`, which moves a bar on standard error if it is `visible`.
 
-    Work that has no generations names what it is `counting`, and passes that count as its progress.
+    Work that has no generations names the `unit` that it counts, and passes that count as its progress.
     """
-    if not shown:
+    if not visible:
         yield lambda generations, progress: None
         return
 
@@ -21,13 +21,11 @@ def progress_bar(
     columns = (
         progress.TextColumn(label, markup=False),
         progress.BarColumn(bar_width=24),
-        progress.TextColumn(
-            "{task.fields[note]}" if counting else "{task.completed:,} generations  {task.fields[note]}"
-        ),
+        progress.TextColumn("{task.fields[note]}" if unit else "{task.completed:,} generations  {task.fields[note]}"),
         progress.TimeElapsedColumn(),
     )
     with progress.Progress(*columns, console=console.Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=total, note="" if counting else "compiling")
-        form = f"{{:,}} {counting}" if counting else "at {:.8g}"
-        yield lambda generations, best: bar.update(task, advance=generations, note=form.format(best))
+        task = bar.add_task(label, total=total, note="" if unit else "compiling")
+        template = f"{{:,}} {unit}" if unit else "at {:.8g}"
+        yield lambda generations, best: bar.update(task, advance=generations, note=template.format(best))
         bar.update(task, total=bar.tasks[0].completed)

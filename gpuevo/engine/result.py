@@ -1,30 +1,25 @@
-"""What an algorithm is, and what running one returns."""
+"""What running an algorithm returns."""
 
 import dataclasses
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
+
+from gpuevo.engine.protocols import HasSignature, implements
 
 
 class Metrics(NamedTuple):
-    """One generation's figures. Higher is better; early stopping watches `progress`."""
+    """The metrics of one generation. Higher is better.
+
+    Attributes:
+        best_fitness: The highest fitness in the population.
+        mean_fitness: Its mean fitness.
+        progress: What early stopping watches: the best fitness, or for itemsets the number found.
+    """
 
     best_fitness: jax.Array
     mean_fitness: jax.Array
     progress: jax.Array
-
-
-class Algorithm(Protocol):
-    """What `evolve` runs. The methods are pure, and `state` keeps its shapes from step to step.
-
-    An algorithm that caches counts may also define `recount(state, data) -> state`. It is called once when a
-    run resumes, because the data may not be the data that the counts came from.
-    """
-
-    def init(self, key: jax.Array, data: Any) -> Any: ...
-
-    def step(self, key: jax.Array, state: Any, data: Any) -> tuple[Any, Any]: ...
 
 
 @jax.tree_util.register_dataclass
@@ -51,16 +46,27 @@ class Result:
         return jax.tree.map(lambda leaf: leaf[index], self)
 
 
-def require_run_of(state: Any, other: Any, islands: bool = False) -> None:
-    """Refuse anything but one run's state that was evolved under the schema of `other`, data or a schema.
+class IslandsState(NamedTuple):
+    """The state of `Islands`: every island's state along a new first axis, and the generations since they began."""
 
-    The library's states, data and schemas all carry a `signature`. Traced ones cannot be compared.
+    islands: Any
+    age: jax.Array
+
+    @property
+    def signature(self) -> jax.Array:
+        return self.islands.signature[..., 0]
+
+
+def require_run_of(state: Any, other: Any, islands: bool = False) -> None:
+    """Refuse anything but the state of one run that was evolved under the schema of `other`, data or a schema.
+
+    The state of `Islands` passes only with `islands`. Traced signatures cannot be compared, and pass.
     """
-    if not hasattr(state, "signature"):
+    if not implements(state, HasSignature):
         raise ValueError(f"expected a state, such as result.state, not a {type(state).__name__}")
-    if hasattr(state, "islands") and not islands:
+    if isinstance(state, IslandsState) and not islands:
         raise ValueError("this state is of a run of Islands; give it to the methods of that Islands")
-    if not hasattr(other, "signature"):
+    if not implements(other, HasSignature):
         raise ValueError(f"expected the data or the schema that prepare returned, not a {type(other).__name__}")
     if state.signature.ndim:
         runs = " x ".join(map(str, state.signature.shape))
@@ -68,11 +74,3 @@ def require_run_of(state: Any, other: Any, islands: bool = False) -> None:
     traced = any(isinstance(each.signature, jax.core.Tracer) for each in (state, other))
     if not traced and int(state.signature) != int(other.signature):
         raise ValueError("this state was evolved under another schema; for a table, prepare new rows with its schema=")
-
-
-def require_like(child: Any, parent: Any) -> Any:
-    """Return what a user's operator made, unless it differs from its parent in type or shapes."""
-    if jax.tree.map(jnp.shape, child) != jax.tree.map(jnp.shape, parent) or type(child) is not type(parent):
-        name = type(parent).__name__
-        raise ValueError(f"an operator must return a {name} of its parent's shapes; use its _replace method")
-    return child

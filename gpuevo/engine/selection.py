@@ -1,76 +1,84 @@
 """Selection. A selection function is `(key, fitness, count) -> indices`, and prefers high fitness."""
 
-from typing import TypeVar
-
+import chex
 import jax
 import jax.numpy as jnp
-from jax import lax
 
-from gpuevo.engine.draws import below, uniform
-from gpuevo.engine.settings import Rate, Whole
+from gpuevo.engine.random import randint, uniform
 
-Population = TypeVar("Population")
+COMPARE_ALL_UP_TO = 1024  # individuals; comparing with each is one kernel, where a binary search takes several
 
 
 def linear_ranking(key: jax.Array, fitness: jax.Array, count: int, pressure: float = 2.0) -> jax.Array:
-    """Return `count` indices, with chances that fall in a straight line from the best rank to the worst.
+    """Linear ranking selection: the chances fall in a straight line from the best rank to the worst.
 
-    `pressure`, from 1 (no preference) to 2, is how much likelier than average the top of that line is. The
-    better of two random individuals, taken with probability `pressure / 2`, has this law and needs no sort.
+    The better of two random individuals, taken with probability `pressure / 2`, has this law and needs no sort.
+
+    Args:
+        key: A random key.
+        fitness: `(population,)`.
+        count: How many to select, with replacement.
+        pressure: How much likelier than average the best is, from 1 (no preference) to 2.
+
+    Returns:
+        `(count,)` indices into `fitness`.
+
+    Examples:
+        >>> import jax, gpuevo
+        >>> chosen = gpuevo.linear_ranking(jax.random.key(0), jax.numpy.array([0.1, 0.9]), 10_000)
+        >>> round(float((chosen == 1).mean()) * 4)  # three times in four
+        3
     """
-    drawn = uniform(key, 3, count)
-    first, second = below(drawn[:2], len(fitness))
-    return jnp.where((fitness[first] >= fitness[second]) == (drawn[2] < pressure / 2), first, second)
+    chex.assert_rank(fitness, 1, exception_type=ValueError)
+    entrants, coin = jnp.split(uniform(key, 3, count), [2])
+    first, second = randint(entrants, len(fitness))
+    return jnp.where((fitness[first] >= fitness[second]) == (coin[0] < pressure / 2), first, second)
 
 
 def tournament(key: jax.Array, fitness: jax.Array, count: int, size: int = 3) -> jax.Array:
-    """Return `count` indices, each the best of `size` random individuals."""
-    entrants = below(uniform(key, count, size), len(fitness))
+    """Tournament selection: each winner is the best of `size` random individuals.
+
+    Args:
+        key: A random key.
+        fitness: `(population,)`.
+        count: How many to select, with replacement.
+        size: The entrants in a tournament, drawn with replacement.
+
+    Returns:
+        `(count,)` indices into `fitness`.
+
+    Examples:
+        >>> import jax, gpuevo
+        >>> gpuevo.tournament(jax.random.key(0), jax.numpy.array([0.1, 0.9, 0.5]), 4, size=50).tolist()
+        [1, 1, 1, 1]
+    """
+    chex.assert_rank(fitness, 1, exception_type=ValueError)
+    entrants = randint(uniform(key, count, size), len(fitness))
     return entrants[jnp.arange(count), fitness[entrants].argmax(axis=1)]
 
 
 def roulette(key: jax.Array, fitness: jax.Array, count: int) -> jax.Array:
-    """Return `count` indices, with chances in proportion to fitness.
+    """Roulette-wheel selection: the chances are in proportion to fitness.
 
     Where some fitness is negative, the lowest counts as zero. Where all is zero, the chances are equal.
+
+    Args:
+        key: A random key.
+        fitness: `(population,)`.
+        count: How many to select, with replacement.
+
+    Returns:
+        `(count,)` indices into `fitness`.
+
+    Examples:
+        >>> import jax, gpuevo
+        >>> gpuevo.roulette(jax.random.key(0), jax.numpy.array([0.0, 0.0, 2.0]), 4).tolist()
+        [2, 2, 2, 2]
     """
+    chex.assert_rank(fitness, 1, exception_type=ValueError)
     finite = jnp.isfinite(fitness)
     weights = jnp.where(finite, fitness - jnp.min(fitness, where=finite, initial=0), 0).astype(jnp.float32)
     running = jnp.cumsum(jnp.where(weights.max() > 0, weights, 1))
     targets = uniform(key, count) * running[-1]
-    method = "compare_all" if len(fitness) <= 1024 else "scan_unrolled"
+    method = "compare_all" if len(fitness) <= COMPARE_ALL_UP_TO else "scan_unrolled"
     return jnp.minimum(jnp.searchsorted(running, targets, side="right", method=method), len(fitness) - 1)
-
-
-def take(population: Population, indices: jax.Array) -> Population:
-    """Return the individuals at `indices`."""
-    return jax.tree.map(lambda leaf: leaf[indices], population)
-
-
-def either(chosen: jax.Array, first: Population, second: Population) -> Population:
-    """Return `first` where `chosen` and `second` elsewhere; `chosen` covers the leading axes."""
-
-    def choose(one: jax.Array, other: jax.Array) -> jax.Array:
-        return jnp.where(jnp.expand_dims(chosen, tuple(range(chosen.ndim, one.ndim))), one, other)
-
-    return jax.tree.map(choose, first, second)
-
-
-def keep_elite(parents: Population, fitness: jax.Array, children: Population, count: int = 1) -> Population:
-    """Return `children`, the first `count` of them replaced by the fittest `parents`."""
-    elite = take(parents, fitness.argmax()[None] if count == 1 else lax.top_k(fitness, count)[1])
-    return jax.tree.map(lambda best, rest: jnp.concatenate([best, rest[count:]]), elite, children)
-
-
-def heat(temperature: Rate, cooling: Whole, age: jax.Array) -> jax.Array:
-    """Return a heat that falls from `temperature` to zero over `cooling` generations, again and again."""
-    return temperature * jnp.square(1 - (age % cooling) / cooling)
-
-
-def crowding_bar(key: jax.Array, parents: jax.Array, heat: jax.Array) -> jax.Array:
-    """Return the fitness that each child needs to replace its own parent, given the parents' fitness.
-
-    A child that is worse by d does so with probability exp(-d / heat), unless its parent is the fittest.
-    """
-    slack = -heat * jnp.log(uniform(key, len(parents)))
-    return parents - jnp.where(jnp.arange(len(parents)) == parents.argmax(), 0, slack)

@@ -1,36 +1,21 @@
 """Algorithms as frozen pytrees: sizes are static, rates are traced, functions are `Partial`s."""
 
 import dataclasses
+import functools
 import math
-import numbers
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gpuevo.engine.checks import UNLIMITED, check_real, check_whole
+
 T = TypeVar("T")
 Rate = float | np.floating | jax.Array
 Whole = int | np.integer | jax.Array
-UNLIMITED = 2**31 - 1
-
-
-def check_whole(name: str, value: Any, low: int = 0, high: int = UNLIMITED) -> int:
-    """Return `value` as an int, or raise a `ValueError` that names the setting."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
-        bounds = f"of at least {low}" if high == UNLIMITED else f"from {low} to {high}"
-        raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}")
-    return int(value)
-
-
-def check_real(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
-    """Return `value` as a finite float, or raise a `ValueError` that names the setting."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not real or not math.isfinite(value) or not low <= float(value) <= high:
-        bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-        raise ValueError(f"{name} must be a number {bounds}, not {value!r}")
-    return float(value)
 
 
 def _traced(check: Callable[[str, Any], Any], dtype: Any) -> Callable[[str, Any], Any]:
@@ -90,7 +75,11 @@ def function() -> Any:
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def settings(cls: type[T]) -> type[T]:
-    """Make `cls` a frozen dataclass and a pytree, whose constructor checks the fields declared above."""
+    """Make `cls` a frozen dataclass and a pytree, whose constructor checks the fields declared above.
+
+    A class variable `IGNORED` maps the names of settings that the class has no use for to the values that they
+    read as. Giving one of them warns.
+    """
 
     def convert_fields(self: Any) -> None:
         for field in dataclasses.fields(self):
@@ -99,6 +88,8 @@ def settings(cls: type[T]) -> type[T]:
 
     cls.__post_init__ = convert_fields  # type: ignore[attr-defined]
     fields = dataclasses.fields(dataclasses.dataclass(frozen=True, kw_only=True)(cls))  # type: ignore[arg-type]
+    if ignored := vars(cls).get("IGNORED"):
+        _accept_ignored(cls, ignored)
     static = [field.name for field in fields if field.metadata.get("static")]
     traced = [field.name for field in fields if field.name not in static]
 
@@ -114,6 +105,20 @@ def settings(cls: type[T]) -> type[T]:
 
     jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
     return cls
+
+
+def _accept_ignored(cls: Any, ignored: Mapping[str, Any]) -> None:
+    construct = cls.__init__
+
+    @functools.wraps(construct)
+    def construct_without_ignored(self: Any, **given: Any) -> None:
+        for name in sorted(given.keys() & ignored.keys()):
+            warnings.warn(f"{name} is ignored: the paper's algorithm has no such setting", stacklevel=3)
+        construct(self, **{name: value for name, value in given.items() if name not in ignored})
+
+    cls.__init__ = construct_without_ignored
+    for name, value in ignored.items():
+        setattr(cls, name, value)
 
 
 def require_single_rates(algorithm: Any) -> None:

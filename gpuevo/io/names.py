@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
-from gpuevo.tables.frames import listed
+from gpuevo.text import format_list
 
 INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}
 
@@ -55,7 +55,7 @@ def find_column(columns: Iterable[Any], wanted: str | int, what: str) -> Any:
     if len(found := matching(columns, wanted)) == 1:
         return found[0]
     if found:
-        raise ValueError(f"{what}: {wanted!r} could be any of {listed(found)}; give the exact name")
+        raise ValueError(f"{what}: {wanted!r} could be any of {format_list(found)}; give the exact name")
     text = {"first": "0", "last": "-1"}.get(folded(wanted), str(wanted).strip())
     if isinstance(wanted, str | numbers.Integral) and re.fullmatch(r"-?[0-9]{1,18}", text):
         if -len(columns) <= int(text) < len(columns):
@@ -63,7 +63,7 @@ def find_column(columns: Iterable[Any], wanted: str | int, what: str) -> Any:
         raise ValueError(f"{what}: there is no column {text}; positions run from 0 to {len(columns) - 1}")
     by_folded = {folded(name)[:200]: name for name in columns}
     close = difflib.get_close_matches(folded(wanted)[:200], by_folded, 1)
-    advice = f"did you mean {by_folded[close[0]]!r}?" if close else f"the columns are {listed(columns)}"
+    advice = f"did you mean {by_folded[close[0]]!r}?" if close else f"the columns are {format_list(columns)}"
     raise ValueError(f"{what}: there is no column {wanted!r}; {advice}")
 
 
@@ -87,4 +87,4 @@ def named_among(columns: Iterable[str], wanted: Iterable[str | int]) -> set[str]
 
 def check_distinct(names: Iterable[str]) -> None:
     if repeated := [name for name, uses in collections.Counter(names).items() if uses > 1]:
-        raise ValueError(f"more than one column is named {listed(repeated)}; rename or remove the repeats")
+        raise ValueError(f"more than one column is named {format_list(repeated)}; rename or remove the repeats")

@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpuevo.io.cells import DECIMAL_ADVICE, MISSING_NUMBERS, without
-from gpuevo.io.dates import Dates
 from gpuevo.io.frames import arrow_text, as_pandas, is_file, is_text
+from gpuevo.io.inference.cells import DECIMAL_ADVICE, MISSING_NUMBERS, without
+from gpuevo.io.inference.dates import Dates
+from gpuevo.io.inference.numbers import looks_like_numbers, read_numbers
+from gpuevo.io.inference.panel_keys import Columns, Series, as_series, series_column, take_dates
+from gpuevo.io.inference.prices import price_columns, with_price_names
 from gpuevo.io.limits import MOST_FILES
 from gpuevo.io.names import check_distinct, doubt_about_spellings, find_column, folded
-from gpuevo.io.numbers import looks_like_numbers, read_numbers
 from gpuevo.io.options import Options, Reading
-from gpuevo.io.panel_keys import Columns, Series, as_series, series_column, take_dates
-from gpuevo.io.prices import price_columns, with_price_names
 from gpuevo.io.sources import blaming, source_name
 from gpuevo.io.table import load
-from gpuevo.tables.frames import listed
+from gpuevo.text import format_list
 
 ONLY_SERIES = "series"
 SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, as spreadsheets count
@@ -120,7 +120,7 @@ class _Builder:
             raise ValueError(f"{path}: some files have dates and others numbered steps; make them alike")
         for name in spellings.values():
             if lacking := [file.name for file, part in zip(files, parts, strict=True) if name not in part]:
-                self.doubts.append(f"column {name!r} is not in {listed(lacking, 3)}, so it is missing there")
+                self.doubts.append(f"column {name!r} is not in {format_list(lacking, 3)}, so it is missing there")
         whole = _Builder("date", "series", None, Options())
         with blaming(path):
             return whole.frame(pd.concat(parts, ignore_index=True), ONLY_SERIES)
@@ -136,7 +136,7 @@ class _Builder:
         with blaming(source):
             panel = self.frame(_stacked(frame, reading.heads) if reading.heads else frame, name or ONLY_SERIES)
             if coded := [each for each in reading.coded if each not in price_columns(frame.columns).values()]:
-                self.notes.append(f"leading zeros make text of {listed(coded, 3)}")
+                self.notes.append(f"leading zeros make text of {format_list(coded, 3)}")
         self.doubts += doubt_about_spellings(panel["series"].unique(), "the column of series")
         steps = panel["date"]
         if steps.dtype.kind == "i" and steps.between(*SERIAL_DAYS).all() and "date" in map(folded, frame.columns):
@@ -156,21 +156,21 @@ class _Builder:
         dates, date_names = take_dates(columns, self.date, self.options.day_first)
         self.doubts += [dates.doubt] if dates.doubt else []
         if date_names != ["date"]:
-            self.notes.append(f"the dates are in {listed(date_names)}")
+            self.notes.append(f"the dates are in {format_list(date_names)}")
         name = series_column(columns, self.series, dates.local if dates.utc is None else dates.utc)
         series = Series([only_name], np.zeros(len(frame), np.int32)) if name is None else as_series(columns.pop(name))
         if name not in (None, "series"):
             self.notes.append(f"{name!r} names the series")
         columns = {name: column for name, column in columns.items() if not any(column is each for each in self.carried)}
         if clashing := [each for each in ("series", "date") if each in columns]:
-            self.doubts.append(f"left out {listed(clashing)}, since another column takes that name")
+            self.doubts.append(f"left out {format_list(clashing)}, since another column takes that name")
         if numbering := [each for each in ("", "Unnamed: 0") if each in columns]:
             self.notes.append("left out the column without a name, as row numbers")
         values = self._values({name: column for name, column in columns.items() if name not in clashing + numbering})
 
         order, times = self._order(series, dates, name)
         self.order = order
-        names = pa.array(series.names, pa.large_string()).take(series.places[order])
+        names = pa.array(series.names, pa.large_string()).take(series.indices[order])
         keys = {"series": names.to_pandas(), "date": pd.Series(times)}
         if not isinstance(order, slice):
             values = {name: pd.Series(column.to_numpy()[order], copy=False) for name, column in values.items()}
@@ -182,7 +182,7 @@ class _Builder:
             if name not in values and _is_mostly_numbers(columns[name]):
                 values[name] = _amounts(columns[name], name, self.options.decimal)
         if left_out := [name for name in columns if name not in values]:
-            self.doubts.append(f"left out {listed(left_out)}: only numbers and Booleans can be in a pattern")
+            self.doubts.append(f"left out {format_list(left_out)}: only numbers and Booleans can be in a pattern")
         if not values:
             raise ValueError("there is no column of numbers or Booleans beside the date and the series")
         return with_price_names(values, self.adjusted, self.notes, self.doubts)
@@ -190,14 +190,14 @@ class _Builder:
     def _order(self, series: Series, dates: Dates, name: str | None) -> tuple[Any, np.ndarray]:
         """Return the order of the rows (a slice, if they are in order), and their dates in that order."""
         instants = dates.local if dates.utc is None else dates.utc
-        for what, empty in (("series", series.places < 0), ("date", pd.isna(instants))):
+        for what, empty in (("series", series.indices < 0), ("date", pd.isna(instants))):
             if empty.any():
                 where = f"{empty.sum():,} rows, first in row {empty.argmax() + 1:,}"
                 raise ValueError(f"the {what} is empty in {where}; fill them in or remove them")
         order: Any = slice(None)
-        if _out_of_step(series.places, instants).any():
-            order = np.lexsort((instants, series.places))
-        places, times = series.places[order], dates.local[order]
+        if _out_of_step(series.indices, instants).any():
+            order = np.lexsort((instants, series.indices))
+        places, times = series.indices[order], dates.local[order]
         if not isinstance(order, slice) and (repeats := np.flatnonzero(_out_of_step(places, instants[order]))).size:
             time = times[repeats[0]]
             shown = str(pd.Timestamp(time)).removesuffix(" 00:00:00") if times.dtype.kind == "M" else time

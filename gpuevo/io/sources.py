@@ -20,7 +20,7 @@ import pyarrow as pa
 from gpuevo.io import limits
 from gpuevo.io.limits import Bytes
 from gpuevo.io.options import Source
-from gpuevo.tables.frames import listed
+from gpuevo.text import format_list
 
 PIECE = 2**22
 MAPPED_FROM = 2**26  # bytes; a larger file is mapped into memory, which saves a copy
@@ -109,6 +109,6 @@ def _only_member(data: Bytes) -> Bytes:
             raise ValueError("it is an OpenDocument file; save it as .xlsx or CSV")
         names = [name for name in names if not PurePosixPath(name).name.startswith(".")]
         if len(names) != 1:
-            raise ValueError(f"the archive holds {listed(names, 5) or 'no file'}; unpack it, and give one file")
+            raise ValueError(f"the archive holds {format_list(names, 5) or 'no file'}; unpack it, and give one file")
         with archive.open(names[0]) as stream:
             return _drain(stream)

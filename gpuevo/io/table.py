@@ -9,21 +9,21 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuevo.io import excel
-from gpuevo.io.arff import is_arff, read_arff
-from gpuevo.io.cells import as_quantities
 from gpuevo.io.decoding import as_utf8
-from gpuevo.io.delimited import read_delimited
+from gpuevo.io.formats import excel
+from gpuevo.io.formats.arff import is_arff, read_arff
+from gpuevo.io.formats.delimited import read_delimited
+from gpuevo.io.formats.parquet import read_parquet
 from gpuevo.io.frames import arrow_text, is_text
-from gpuevo.io.headers import USUAL_NAMES
-from gpuevo.io.layout import HEADER_ADVICE
+from gpuevo.io.inference.cells import as_quantities
+from gpuevo.io.inference.headers import USUAL_NAMES
+from gpuevo.io.inference.layout import HEADER_ADVICE
 from gpuevo.io.limits import Bytes
 from gpuevo.io.names import find_columns, folded, named_among
 from gpuevo.io.options import Options, Reading, Source
-from gpuevo.io.parquet import read_parquet
 from gpuevo.io.records import NO_SEPARATOR
 from gpuevo.io.sources import PARQUET, ZIP, blaming, read_bytes
-from gpuevo.tables.frames import listed
+from gpuevo.text import format_list
 
 LABEL = "label"
 FOREIGN = {
@@ -123,7 +123,9 @@ def load(source: Source, reading: Reading, labels: Source | None = None) -> pd.D
             problem, decimal = f"column {name!r} is to hold numbers", reading.options.decimal or reading.decimal
             frame[name] = as_quantities(arrow_text(frame[name]), decimal, problem).to_numpy(zero_copy_only=False)
         if coded := [name for name in dict.fromkeys(reading.coded) if name not in numeric]:
-            reading.notes.append(f"leading zeros make text of {listed(coded, 3)}; --numeric (numeric=) reads numbers")
+            reading.notes.append(
+                f"leading zeros make text of {format_list(coded, 3)}; --numeric (numeric=) reads numbers"
+            )
     frame.attrs = {"notes": list(dict.fromkeys(reading.notes))}
     return frame
 
@@ -175,7 +177,7 @@ def _with_labels(
         whole = _frame(data, own)
         labels = whole.drop(columns="", errors="ignore")  # pandas' index, which shows a header
         if labels.shape[1] != 1:
-            raise ValueError(f"labels are one column, but it has {listed(list(labels.columns), 5)}; keep only one")
+            raise ValueError(f"labels are one column, but it has {format_list(list(labels.columns), 5)}; keep only one")
         doubts = [doubt for doubt in own.doubts if HEADER_ADVICE not in doubt]
         # If the first line could be a name or a label, the count of rows says which.
         named = labels.columns[0] != "x0"

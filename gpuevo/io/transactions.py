@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuevo.io.cells import ALWAYS_MISSING, MOSTLY_MISSING
+from gpuevo.io.formats.spmf import read_spmf
 from gpuevo.io.frames import arrow_text, as_pandas, is_file, is_text
+from gpuevo.io.inference.cells import ALWAYS_MISSING, MOSTLY_MISSING
+from gpuevo.io.inference.numbers import looks_like_numbers
 from gpuevo.io.names import doubt_about_spellings, find_column
-from gpuevo.io.numbers import looks_like_numbers
 from gpuevo.io.options import Options, Reading
 from gpuevo.io.sources import blaming, read_bytes, source_name
-from gpuevo.io.spmf import read_spmf
 from gpuevo.io.table import load
 from gpuevo.itemsets.transactions import Transactions, check_total, from_entries, sums, whole_units
-from gpuevo.tables.frames import factorize, listed, sorted_places
+from gpuevo.tables.frames import argsort_values, factorize
+from gpuevo.text import format_list
 
 MARKS = sorted({*ALWAYS_MISSING, *MOSTLY_MISSING} - {"", "NA"})  # NA may well be a code
 
@@ -65,7 +66,7 @@ def read_transactions(
             cells = frame[names[role]]
             if is_text(cells) and len(marked := cells[cells.isin(MARKS)]):
                 reading.doubts.append(
-                    f"{listed(marked.unique().tolist())} in column {names[role]!r} is taken for an {role}'s name "
+                    f"{format_list(marked.unique().tolist())} in column {names[role]!r} is taken for an {role}'s name "
                     f"({len(marked):,} such rows); if it means missing, remove those rows"
                 )
         reading.doubts += doubt_about_spellings(transactions.names, f"column {names['item']!r}")
@@ -94,18 +95,18 @@ def _from_lines(
         return whole_units(values.to_numpy(getattr(values.dtype, "numpy_dtype", None)), f"a value of {name!r}")
 
     orders, items = (factorize(_trimmed(frame[name]), name) for name in (order, item))
-    refuse(order, orders.places < 0, "is empty")
-    refuse(item, items.places < 0, "is empty")
+    refuse(order, orders.indices < 0, "is empty")
+    refuse(item, items.indices < 0, "is empty")
     (counts, count_decimals), (prices, price_decimals) = amounts(quantity), amounts(price)
     check_total(np.abs(counts.astype(np.float64) * prices).sum())
-    by_name = sorted_places(items.values)
-    numbers = np.argsort(by_name)[items.places]
-    lines = np.unique(orders.places * len(by_name) + numbers, return_inverse=True)[1]
+    by_name = argsort_values(items.values)
+    numbers = np.argsort(by_name)[items.indices]
+    lines = np.unique(orders.indices * len(by_name) + numbers, return_inverse=True)[1]
     kept = sums(lines, counts, len(lines))[lines] != 0
     names = [items.values[place] for place in by_name]
     units = (counts * prices)[kept]
     return from_entries(
-        orders.places[kept], numbers[kept], units, len(orders.values), names, count_decimals + price_decimals
+        orders.indices[kept], numbers[kept], units, len(orders.values), names, count_decimals + price_decimals
     )
 
 

@@ -1,8 +1,6 @@
 """High-utility itemsets: PHUI-GA (Jiang et al., 2024), our own evolution, and exact search."""
 
-from gpuevo.itemsets.model import Itemsets
-from gpuevo.itemsets.phuiga import PHUIGA
-from gpuevo.itemsets.preparing import prepare
-from gpuevo.itemsets.transactions import Transactions
+import lazy_loader
 
-__all__ = ["PHUIGA", "Itemsets", "Transactions", "prepare"]
+# The public names are in `__init__.pyi`. They are imported on first use, so that a saved model loads without JAX.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpuevo.engine.sizes import ceil_div
 from gpuevo.itemsets.model import Finds
 from gpuevo.itemsets.transactions import Transactions
 
@@ -17,7 +18,7 @@ class Closure:
         self._by_item = np.argsort(transactions.items, kind="stable")
         self._support = np.bincount(transactions.items, minlength=len(transactions.names))
         self._item_starts = np.append(0, np.cumsum(self._support))
-        self._words = -(-len(transactions) // 64)
+        self._words = ceil_div(len(transactions), 64)
 
     def __call__(self, finds: Finds) -> np.ndarray:
         step = max(BLOCK_WORDS // self._words // 8, 1)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gpuevo.bitmaps.packing import pack, unpack
+from gpuevo.engine.sizes import ceil_div
 
 
 class Worth(NamedTuple):
@@ -39,7 +40,7 @@ def members_on_host(words: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def packed_on_host(lengths: np.ndarray, items: np.ndarray, width: int) -> np.ndarray:
     """The inverse of `members_on_host`."""
-    words = np.zeros((len(lengths), -(-width // 32)), np.uint32)
+    words = np.zeros((len(lengths), ceil_div(width, 32)), np.uint32)
     np.add.at(
         words, (np.repeat(np.arange(len(lengths)), lengths), items >> 5), np.uint32(1) << (items & 31).astype(np.uint32)
     )

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gpuevo.bitmaps.devices import AXIS
-from gpuevo.bitmaps.layout import power_of_two, round_up
+from gpuevo.engine.sharding import ROW_AXIS
+from gpuevo.engine.sizes import ceil_div, power_of_two, round_up
 from gpuevo.itemsets.projections import Projections
 
 LARGEST_TOTAL = 2**50  # up to here a float32 sum is near enough to settle the high word
@@ -62,7 +62,7 @@ def padded_rows(rows: int) -> int:
 def digit_form(most_rows: int, largest: int) -> tuple[int, int]:
     """Return the bits in a digit and the number of digits, where no item is in more rows or worth more than so."""
     bits = min(max(24 - most_rows.bit_length(), 1), 8)
-    return bits, -(-max(largest.bit_length(), 1) // bits)
+    return bits, ceil_div(max(largest.bit_length(), 1), bits)
 
 
 @jax.tree_util.register_dataclass
@@ -149,7 +149,7 @@ def _in_blocks(work: Callable[[jax.Array], Any], layers: Layers, members: jax.Ar
 
 
 def _total(values: Any, spread: bool) -> Any:
-    return lax.psum(values, AXIS) if spread else values
+    return lax.psum(values, ROW_AXIS) if spread else values
 
 
 def _exact(layers: Layers, members: jax.Array, covered: jax.Array, spread: bool) -> tuple[Wide, jax.Array, jax.Array]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuevo.itemsets.transactions import Transactions, as_utility, shown_utility
-from gpuevo.tables.conditions import shown
+from gpuevo.text import format_text
 
 SHOWN = 20
 
@@ -131,7 +131,7 @@ class Itemsets:
     def table(self, most: int = SHOWN) -> str:
         """Return the summary, and the `most` best itemsets as a table."""
         rows = [("utility", "support", "itemset")] + [
-            (shown_utility(units, self.decimals, ","), f"{support:,}", ", ".join(map(shown, itemset)))
+            (shown_utility(units, self.decimals, ","), f"{support:,}", ", ".join(map(format_text, itemset)))
             for units, support, itemset in zip(
                 self.finds.units[:most], self.finds.support, self.itemsets(), strict=False
             )

@@ -7,19 +7,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gpuevo.bitmaps.layout import power_of_two
-from gpuevo.bitmaps.tally import users_fitness
 from gpuevo.engine import settings
-from gpuevo.engine.breeding import varied
-from gpuevo.engine.draws import split, uniform
+from gpuevo.engine.fitness import custom_fitness
+from gpuevo.engine.pytrees import take, tree_where
+from gpuevo.engine.random import split, uniform
 from gpuevo.engine.result import Metrics, require_run_of
-from gpuevo.engine.selection import either, take, tournament
+from gpuevo.engine.selection import tournament
+from gpuevo.engine.sizes import ceil_div, power_of_two
+from gpuevo.engine.variation import apply_operator
 from gpuevo.itemsets import operators
-from gpuevo.itemsets.baskets import Baskets, measure_with_neighbours, require_baskets
+from gpuevo.itemsets.evolution.baskets import Baskets, measure_with_neighbours, require_baskets
+from gpuevo.itemsets.evolution.table import ItemsetTable, empty_table, insert, note
 from gpuevo.itemsets.genome import Worth, distinct_rows, members_on_host, packed, unpacked
 from gpuevo.itemsets.layers import Wide
 from gpuevo.itemsets.model import Finds, Itemsets, Schema
-from gpuevo.itemsets.table import ItemsetTable, empty_table, insert, note
 
 NEIGHBOURS_EACH = 16  # the room for one generation's promising neighbours, for each member of the population
 ESTIMATE_SLACK = 0.002  # neighbours are scored in floats, which a GPU rounds to 11 bits
@@ -88,7 +89,7 @@ class PHUIGA:
 
         `improved_start`, `flexible_order` and `re_exploration` switch its three improvements.
         """
-        from gpuevo.itemsets.paper import PaperPHUIGA
+        from gpuevo.itemsets.paper.algorithm import PaperPHUIGA
 
         return PaperPHUIGA(**changes)
 
@@ -96,7 +97,7 @@ class PHUIGA:
         """Return an empty table, and parents that are parts of transactions."""
         require_baskets(data)
         population = jax.vmap(operators.from_a_transaction, (0, None))(split(key, self.population), data)
-        words = -(-data.width // 32)
+        words = ceil_div(data.width, 32)
         usual = max(min(TABLE_ROWS, power_of_two(TABLE_WORDS // words)), 4 * self._room(data))
         if 0 < self.capacity < self._room(data):
             raise ValueError(f"capacity must be at least {self._room(data)}, which one generation may fill")
@@ -109,7 +110,7 @@ class PHUIGA:
         breeding, choosing, seeding = split(key, 3)
         places = jnp.arange(self.population)
         fresh = jax.vmap(operators.from_a_transaction, (0, None))(split(seeding, self.population), data)
-        offspring = either(
+        offspring = tree_where(
             uniform(choosing, self.population) < FRESH_SHARE, fresh, self._breed(breeding, state, data, tournament)
         )
         full = self._is_full(state, data)
@@ -143,7 +144,7 @@ class PHUIGA:
         better = waiting & (self._judge(worth) > self._judge(state.worth)) | waiting & (state.worth.size == 0)
         return self._finish(
             State(
-                *either(better, (members, worth), (state.population, state.worth)),
+                *tree_where(better, (members, worth), (state.population, state.worth)),
                 table=note(table, jnp.where(explored, rows, table.capacity), utility, support),
                 head=state.head + explored.sum(dtype=jnp.int32),
                 promising=jnp.maximum(state.promising, expected),
@@ -187,7 +188,7 @@ class PHUIGA:
     def _judge(self, worth: Worth) -> jax.Array:
         if self.fitness is None:
             return worth.utility
-        return jax.vmap(lambda each: users_fitness(self.fitness, each))(worth)  # type: ignore[arg-type]
+        return jax.vmap(lambda each: custom_fitness(self.fitness, each))(worth)  # type: ignore[arg-type]
 
     def _breed(self, key: jax.Array, state: State, data: Baskets, selection: Callable[..., jax.Array]) -> jax.Array:
         """Return a population of children: selection, crossover and mutation."""
@@ -197,7 +198,7 @@ class PHUIGA:
         chance = uniform(choosing, 2, self.population)
 
         def vary(operator: Any, key: jax.Array, *given: jax.Array) -> jax.Array:
-            return varied(
+            return apply_operator(
                 operator,
                 None,
                 lambda child, _: child.astype(bool) & (jnp.arange(data.width) < data.items),
@@ -207,8 +208,8 @@ class PHUIGA:
             )
 
         crossed = vary(self.crossover or operators.crossover, crossing, parents, mates)
-        children = either(chance[0] < self.crossover_rate, crossed, parents)
-        return either(
+        children = tree_where(chance[0] < self.crossover_rate, crossed, parents)
+        return tree_where(
             chance[1] < self.mutation_rate, vary(self.mutation or operators.mutation, mutating, children), children
         )
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
-from gpuevo.bitmaps.devices import own_mesh
-from gpuevo.engine.hosts import failing_together, from_every_host, spans_hosts
+from gpuevo.engine.hosts import failing_together, gather_from_hosts, spans_hosts
 from gpuevo.engine.memory import MemoryBudget, budget_bytes
-from gpuevo.itemsets.baskets import Baskets
+from gpuevo.engine.sharding import rows_mesh
+from gpuevo.itemsets.evolution.baskets import Baskets
+from gpuevo.itemsets.evolution.building import build_baskets, promising_items
 from gpuevo.itemsets.model import Schema
-from gpuevo.itemsets.placing import build_baskets, promising_items
 from gpuevo.itemsets.transactions import Transactions, as_transactions, check_total, least_units
-from gpuevo.tables.frames import sorted_places
+from gpuevo.tables.frames import argsort_values
 
 
 def prepare(
@@ -38,7 +38,7 @@ def prepare(
         mesh: A mesh with one axis, over whose devices the transactions are spread. If it spans processes, each
             gives only its own.
     """
-    mesh = own_mesh(mesh)
+    mesh = rows_mesh(mesh)
     with failing_together(mesh):
         transactions = as_transactions(transactions)
         if schema is not None and not isinstance(schema, Schema):
@@ -48,8 +48,10 @@ def prepare(
     known = [] if schema is None else [schema.transactions.names[item] for item in schema.originals]
     if schema is not None or spans_hosts(mesh):
         transactions = _in_common_terms(transactions, known, mesh)
-    least = least_units(transactions, min_utility, min_share, sum(from_every_host(mesh, int(transactions.units.sum()))))
-    if len(set(from_every_host(mesh, (least, *known)))) > 1:
+    least = least_units(
+        transactions, min_utility, min_share, sum(gather_from_hosts(mesh, int(transactions.units.sum())))
+    )
+    if len(set(gather_from_hosts(mesh, (least, *known)))) > 1:
         raise ValueError("the processes must give the same threshold and the same schema")
     if schema is None:
         originals = promising_items(transactions, least, 1, mesh)
@@ -62,17 +64,17 @@ def prepare(
 
 def _in_common_terms(own: Transactions, known: list[Any], mesh: Mesh | None) -> Transactions:
     """Return `own` with the item numbers and the decimals that all processes share. They include the `known`."""
-    named, ids, decimals = zip(*from_every_host(mesh, (list(own.names), own.ids, own.decimals)), strict=True)
+    named, ids, decimals = zip(*gather_from_hosts(mesh, (list(own.names), own.ids, own.decimals)), strict=True)
     names = list(dict.fromkeys(name for each in (*named, known) for name in each))
     numbered = {
         name: number for each in zip(named, ids, strict=True) if each[1] for name, number in zip(*each, strict=True)
     }
     # Items from SPMF's files go by their numbers there, as they do in one process.
     keys = [numbered[name] for name in names] if len(numbered) == len(names) else None
-    order = sorted_places(keys or names)
+    order = argsort_values(keys or names)
     places = {names[place]: number for number, place in enumerate(order)}
     scale = 10 ** (max(decimals) - own.decimals)
-    check_total(sum(from_every_host(mesh, np.abs(own.units.astype(np.float64)).sum() * scale)))
+    check_total(sum(gather_from_hosts(mesh, np.abs(own.units.astype(np.float64)).sum() * scale)))
     items = np.array([places[name] for name in own.names], np.int32)[own.items]
     entries = np.lexsort((items, own.rows))
     common: Any = {"names": list(places), "decimals": max(decimals), "ids": keys and [keys[place] for place in order]}

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuevo.tables.frames import sorted_places
+from gpuevo.tables.frames import argsort_values
 
 MOST_DECIMALS = 9
 LARGEST_TOTAL = 2**62
@@ -44,7 +44,7 @@ class Transactions:
         if not all(isinstance(each, Mapping) for each in given):
             raise ValueError("each transaction must be a dict from item to utility")
         names = list(dict.fromkeys(name for each in given for name in each))
-        names = [names[place] for place in sorted_places(names)]
+        names = [names[place] for place in argsort_values(names)]
         places = {name: place for place, name in enumerate(names)}
         rows = np.repeat(np.arange(len(given)), [len(each) for each in given])
         items = np.array([places[name] for each in given for name in each], np.int64)

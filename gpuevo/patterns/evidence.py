@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from gpuevo.engine.settings import Rate, Whole
-from gpuevo.patterns.series import PERIODS, Series, Totals
+from gpuevo.patterns.device.series import PERIODS, Series, Totals
 
 # The powers of a pattern's share of the rows, and of its reach. A t statistic would take the first at 0.5, and so
 # prefer a blurred pattern that also matches the rows around each true match, whose outcomes overlap.

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gpuevo.patterns.device.series import Series
 from gpuevo.patterns.language import Binary, Constant, Expression
 from gpuevo.patterns.schema import Schema
-from gpuevo.patterns.series import Series
 from gpuevo.patterns.simplifying import joined, simplified
 
 ABSENT = -1

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 
-from gpuevo.tables.conditions import shown_number
+from gpuevo.text import format_number
 
 WINDOWS = ("mean", "std", "min", "max")
 KEYWORDS = ("and", "or", "not")
@@ -61,7 +61,7 @@ class Constant(Expression):
         return BINDING["negative"] if str(self).startswith("-") else TIGHTEST
 
     def __str__(self) -> str:
-        return shown_number(self.value + 0.0)
+        return format_number(self.value + 0.0)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from gpuevo.engine.draws import spread, uniforms
-from gpuevo.engine.selection import take
+from gpuevo.engine.pytrees import take
+from gpuevo.engine.random import expand_uniform, uniforms
 from gpuevo.patterns import operators
+from gpuevo.patterns.device.series import PERIODS, Series
+from gpuevo.patterns.device.typed import on_sample
 from gpuevo.patterns.evidence import Evidence, Fitness, plain_evidence
 from gpuevo.patterns.genome import ABSENT, Genome, nodes
-from gpuevo.patterns.series import PERIODS, Series
-from gpuevo.patterns.typed import on_sample
 
 CANDIDATES, CUTS = 8, 6
 TUNING_STEPS = 6
@@ -39,7 +39,7 @@ def grow(key: jax.Array, genome: Genome, data: Series, fitness: Fitness) -> Geno
     weights = jnp.stack([matched, matched * _excess(data)], axis=1)
 
     def candidate(uniform: jax.Array) -> tuple[Genome, jax.Array]:
-        drawn = spread(uniform, 3)
+        drawn = expand_uniform(uniform, 3)
         condition = operators.readable(operators.random_condition(drawn[0], data), drawn[1], data)
         ordered, values = operators.glance(condition, data), operators.sampled_values(condition, data)
         shares = (1 - jnp.cos(jnp.pi * (jnp.arange(CUTS) + 0.25 + drawn[2] / 2) / CUTS)) / 2  # closer in the tails
@@ -51,7 +51,7 @@ def grow(key: jax.Array, genome: Genome, data: Series, fitness: Fitness) -> Geno
         best = scores.argmax()
         return condition._replace(above=best >= CUTS, constant=cuts[best % CUTS], clause=clause), scores[best]
 
-    conditions, scores = jax.vmap(candidate)(spread(next(draw), CANDIDATES))
+    conditions, scores = jax.vmap(candidate)(expand_uniform(next(draw), CANDIDATES))
     return operators.put(rest, slot, take(conditions, scores.argmax()))
 
 

@@ -13,7 +13,7 @@ from gpuevo.patterns.matching import truth
 from gpuevo.patterns.panel import as_panel, shown_date
 from gpuevo.patterns.question import Question
 from gpuevo.patterns.statistics import LEVEL, Score
-from gpuevo.tables.conditions import shown
+from gpuevo.text import format_text
 
 SHOWN_SERIES = 8
 UNTESTED = Score(0, 0, math.nan, math.nan, math.nan, 1.0, 0.0)
@@ -77,7 +77,7 @@ class Finding:
         """Plot the mean path after a match beside the baseline, on a pair of axes: training and test."""
         if self.paths is None:
             raise ValueError("only score_pattern and mine_patterns record paths; pass this pattern to score_pattern")
-        return importlib.import_module("gpuevo.app.pattern_plot").plot_paths(self, axes)
+        return importlib.import_module("gpuevo.patterns.plotting").plot_paths(self, axes)
 
     def __repr__(self) -> str:
         lines = [str(self.pattern), self._record("training", self.train)]
@@ -85,7 +85,7 @@ class Finding:
             verdict = "holds" if self.significant else "does not hold"
             verdict = "not shown to hold" if math.isnan(self.test.t) else f"{verdict} (p = {self.test.p:.2g})"
             names, rest = self.matching_now[:SHOWN_SERIES], len(self.matching_now) - SHOWN_SERIES
-            now = (", ".join(map(shown, names)) or "no series") + f" and {rest:,} more" * (rest > 0)
+            now = (", ".join(map(format_text, names)) or "no series") + f" and {rest:,} more" * (rest > 0)
             lines += [f"{self._record('test', self.test)}: {verdict}", f"  matches on the last row of: {now}"]
         return "\n".join(lines)
 

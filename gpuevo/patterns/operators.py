@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gpuevo.engine.draws import below, pick, spread, step_length, uniforms
-from gpuevo.engine.selection import either, take
+from gpuevo.engine.pytrees import take, tree_where
+from gpuevo.engine.random import categorical, expand_uniform, log_uniform_step, randint, uniforms
+from gpuevo.patterns.device.series import Series
 from gpuevo.patterns.genome import ABSENT, Genome, fraction
 from gpuevo.patterns.language import WINDOWS
-from gpuevo.patterns.series import Series
 
 GLANCE = 256  # sampled rows from which a condition's range is judged
 DIGITS = 20  # a constant is rounded to a power of ten that is at most its condition's spread over this
@@ -25,13 +25,13 @@ MOVES = {"nudge": 0.28, "retime": 0.2, "redraw": 0.2, "drop": 0.1, "add": 0.1, "
 
 def _view(kind: jax.Array | int, window: jax.Array, data: Series) -> jax.Array:
     lengths = data.views // len(WINDOWS)
-    return (1 + kind * lengths + below(window, lengths)) * (lengths > 0)
+    return (1 + kind * lengths + randint(window, lengths)) * (lengths > 0)
 
 
 def random_terms(uniform: jax.Array, column: jax.Array, alone: jax.Array, data: Series) -> tuple[jax.Array, ...]:
     """Return the columns, views and lags of four terms of `column`'s unit. Most are of `column` itself."""
-    drawn = spread(uniform, 24).reshape(6, 4)
-    alike = jax.vmap(pick, (0, None))(drawn[0], data.units == data.units[column])
+    drawn = expand_uniform(uniform, 24).reshape(6, 4)
+    alike = jax.vmap(categorical, (0, None))(drawn[0], data.units == data.units[column])
     columns = jnp.where((drawn[1] < 0.75) | (np.arange(4) == 0), column, alike)
     # Beside others, the first term is most often today's value, and the rest are what it is measured against.
     today = jnp.where(np.arange(4) == 0, jnp.where(alone, 0.2, 0.6), jnp.where(columns == column, 0.04, 0.4))
@@ -39,14 +39,14 @@ def random_terms(uniform: jax.Array, column: jax.Array, alone: jax.Array, data: 
     kinds = (drawn[3][:, None] > KIND_CHANCES.cumsum()[:-1]).sum(axis=1)
     views = jnp.where(shape > 0.48, _view(kinds, drawn[4], data), 0)
     lagged = (shape > 0) & ((shape < 0.55) | (views == 0))
-    return columns, views, jnp.where(lagged, jnp.minimum(step_length(drawn[5], data.max_lag), data.max_lag), 0)  # type: ignore[arg-type]
+    return columns, views, jnp.where(lagged, jnp.minimum(log_uniform_step(drawn[5], data.max_lag), data.max_lag), 0)  # type: ignore[arg-type]
 
 
 def random_condition(uniform: jax.Array, data: Series) -> Genome:
     """Return the terms of a new condition, as a genome with no axis of conditions. Its constant is yet to be set."""
-    drawn = spread(uniform, 6)
-    present = jnp.asarray(FORMS)[pick(drawn[0], jnp.asarray(FORM_CHANCES))]
-    column, view, lag = random_terms(drawn[1], below(drawn[2], data.columns), present.sum() == 1, data)
+    drawn = expand_uniform(uniform, 6)
+    present = jnp.asarray(FORMS)[categorical(drawn[0], jnp.asarray(FORM_CHANCES))]
+    column, view, lag = random_terms(drawn[1], randint(drawn[2], data.columns), present.sum() == 1, data)
     # A difference below the line is most often a window's range.
     ranged = present[3] & (drawn[3] < 0.6) & (np.arange(4) >= 2)
     view = jnp.where(ranged, _view(np.array([0, 0, 3, 2]), drawn[4], data), view)  # type: ignore[arg-type]
@@ -77,8 +77,8 @@ def readable(condition: Genome, uniform: jax.Array, data: Series) -> Genome:
     difference = jnp.where(np.arange(4) < 2, column[order], ABSENT), view[order], lag[order]
     kept = np.arange(4) < jnp.where(vanishing | (data.views == 1), 2, 3)
     score = jnp.where(kept, column, ABSENT), view.at[2].set(_view(1, uniform, data)), lag.at[2].set(0)
-    column, view, lag = either(
-        negative | vanishing, either(column[1] == ABSENT, difference, score), (column, view, lag)
+    column, view, lag = tree_where(
+        negative | vanishing, tree_where(column[1] == ABSENT, difference, score), (column, view, lag)
     )
     return condition._replace(column=column, view=view, lag=lag)
 
@@ -89,7 +89,7 @@ def glance(condition: Genome, data: Series) -> jax.Array:
 
 
 def quantile(ordered: jax.Array, share: jax.Array) -> jax.Array:
-    return jnp.nan_to_num(ordered[below(share, (ordered == ordered).sum())])
+    return jnp.nan_to_num(ordered[randint(share, (ordered == ordered).sum())])
 
 
 def scale(ordered: jax.Array) -> jax.Array:
@@ -98,15 +98,15 @@ def scale(ordered: jax.Array) -> jax.Array:
     return jnp.where(upper > lower, (upper - lower) / 1.35, jnp.where(high > low, (high - low) / 4, 1))
 
 
-def rounded(constant: jax.Array, spread: jax.Array) -> jax.Array:
+def rounded(constant: jax.Array, scale: jax.Array) -> jax.Array:
     """Return `constant` with no more digits than matter, so that the pattern is judged as it will be printed."""
     # From a table, since a power is rounded differently in different compiled programs.
-    unit = jnp.where(spread[..., None] >= DIGITS * UNITS, UNITS, UNITS[0]).max(axis=-1)
+    unit = jnp.where(scale[..., None] >= DIGITS * UNITS, UNITS, UNITS[0]).max(axis=-1)
     return jnp.nan_to_num(jnp.round(constant / unit) * unit)
 
 
 def put(genome: Genome, slot: jax.Array, condition: Genome) -> Genome:
-    return either(jnp.arange(len(genome.clause)) == slot, jax.tree.map(lambda part: part[None], condition), genome)
+    return tree_where(jnp.arange(len(genome.clause)) == slot, jax.tree.map(lambda part: part[None], condition), genome)
 
 
 def without(genome: Genome, slot: jax.Array) -> Genome:
@@ -116,7 +116,7 @@ def without(genome: Genome, slot: jax.Array) -> Genome:
 def room_for_one(uniform: jax.Array, genome: Genome, replace: jax.Array) -> tuple[Genome, jax.Array, jax.Array]:
     """Return `genome` with a slot free, that slot, and a free clause. A condition goes if it must, or to `replace`."""
     used = genome.used
-    slot = pick(uniform, jnp.where(used.all() | replace & used.any(), used, ~used))
+    slot = categorical(uniform, jnp.where(used.all() | replace & used.any(), used, ~used))
     rest = without(genome, slot)
     taken = (rest.used[:, None] & (rest.clause[:, None] == jnp.arange(len(used)))).any(axis=0)
     return rest, slot, taken.argmin().astype(jnp.int32)
@@ -126,7 +126,7 @@ def crossover(key: jax.Array, genome: Genome, other: Genome, data: Series) -> Ge
     """Take one condition of `other`, beside the pattern's own or in place of one."""
     draw = uniforms(key, 3)
     rest, slot, clause = room_for_one(next(draw), genome, next(draw) < 0.4)
-    return put(rest, slot, take(other, pick(next(draw), other.used))._replace(clause=clause))
+    return put(rest, slot, take(other, categorical(next(draw), other.used))._replace(clause=clause))
 
 
 def _retimed(draw: Iterator[jax.Array], condition: Genome, term: jax.Array, data: Series) -> Genome:
@@ -135,7 +135,7 @@ def _retimed(draw: Iterator[jax.Array], condition: Genome, term: jax.Array, data
     view, chosen = condition.view, np.arange(4) == term
     resize = (view[term] > 0) & (choice < 0.6)
     resized = view - (view - 1) % lengths + jnp.clip((view - 1) % lengths + way, 0, lengths - 1)
-    lag = jnp.clip(condition.lag + way * step_length(next(draw), jnp.int32(3)), 0, data.max_lag)
+    lag = jnp.clip(condition.lag + way * log_uniform_step(next(draw), jnp.int32(3)), 0, data.max_lag)
     return condition._replace(
         view=jnp.where(chosen & resize, resized, view),
         lag=jnp.where((chosen | (choice > 0.85)) & ~resize, lag, condition.lag),
@@ -146,8 +146,8 @@ def _redrawn(draw: Iterator[jax.Array], condition: Genome, term: jax.Array, data
     """Draw one term afresh, give it another column of its unit, or change the condition's form."""
     present, choice = condition.column != ABSENT, next(draw)
     column, view, lag = random_terms(next(draw), condition.column[0], present.sum() == 1, data)
-    alike = pick(next(draw), data.units == data.units[condition.column[0]])
-    form = jnp.where(choice < 0.25, jnp.asarray(FORMS)[pick(next(draw), jnp.asarray(FORM_CHANCES))], present)
+    alike = categorical(next(draw), data.units == data.units[condition.column[0]])
+    form = jnp.where(choice < 0.25, jnp.asarray(FORMS)[categorical(next(draw), jnp.asarray(FORM_CHANCES))], present)
     chosen = np.arange(4) == term
     # What a term was measured against stays, as a difference turns into a ratio or back.
     order = jnp.where(
@@ -155,7 +155,7 @@ def _redrawn(draw: Iterator[jax.Array], condition: Genome, term: jax.Array, data
     )
     kept = [part[order] for part in condition[:3]]
     fresh = (kept[0] == ABSENT) | chosen & (choice > 0.5)
-    column, view, lag = either(fresh, (column, view, lag), tuple(kept))
+    column, view, lag = tree_where(fresh, (column, view, lag), tuple(kept))
     column = jnp.where(chosen & (choice >= 0.25) & (choice <= 0.5), alike, column)
     return condition._replace(column=jnp.where(form, column, ABSENT), view=view, lag=lag)
 
@@ -166,17 +166,17 @@ def mutation(key: jax.Array, genome: Genome, data: Series) -> Genome:
     chances = jnp.asarray(list(MOVES.values()), jnp.float32) * jnp.where(
         np.array(list(MOVES)) == "drop", genome.used.sum() > 1, 1
     )
-    choice = jnp.where(genome.used.any(), pick(next(draw), chances), list(MOVES).index("add"))
+    choice = jnp.where(genome.used.any(), categorical(next(draw), chances), list(MOVES).index("add"))
     move = {name: choice == number for number, name in enumerate(MOVES)}
 
-    slot = pick(next(draw), genome.used)
+    slot = categorical(next(draw), genome.used)
     old = take(genome, slot)
-    term = pick(next(draw), old.column != ABSENT)
+    term = categorical(next(draw), old.column != ABSENT)
     rest, free, clause = room_for_one(next(draw), genome, move["replace"])
     is_new = move["add"] | move["replace"] | move["widen"]
     fresh = random_condition(next(draw), data)._replace(clause=jnp.where(move["widen"], old.clause, clause))
-    changed = either(move["retime"], _retimed(draw, old, term, data), _redrawn(draw, old, term, data))
-    condition = readable(either(is_new, fresh, either(move["nudge"], old, changed)), next(draw), data)
+    changed = tree_where(move["retime"], _retimed(draw, old, term, data), _redrawn(draw, old, term, data))
+    condition = readable(tree_where(is_new, fresh, tree_where(move["nudge"], old, changed)), next(draw), data)
 
     before, ordered = sampled_values(old, data, GLANCE), glance(condition, data)
     share = ((before < old.constant).sum() + (before <= old.constant).sum()) / (
@@ -188,6 +188,8 @@ def mutation(key: jax.Array, genome: Genome, data: Series) -> Genome:
     step = scale(ordered) * 10 ** (1.6 * next(draw) - 1.6) * jnp.where(next(draw) < 0.5, -1, 1)
     constant = rounded(jnp.where(move["nudge"], old.constant + step, quantile(ordered, share)), scale(ordered))
     condition = condition._replace(constant=constant)
-    return either(
-        move["drop"], without(genome, slot), either(is_new, put(rest, free, condition), put(genome, slot, condition))
+    return tree_where(
+        move["drop"],
+        without(genome, slot),
+        tree_where(is_new, put(rest, free, condition), put(genome, slot, condition)),
     )

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuevo.tables.frames import Factors, as_frame, as_numbers, factorize, listed, sorted_places
+from gpuevo.tables.frames import Factors, argsort_values, as_frame, as_numbers, factorize
+from gpuevo.text import format_list
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class Panel:
         alike = [name] if name in self.columns else [own for own in self.columns if own.lower() == name.lower()]
         if len(alike) != 1:
             close = difflib.get_close_matches(name, self.columns, 1)
-            advice = f"did you mean {close[0]!r}?" if close else f"the columns are {listed(list(self.columns))}"
+            advice = f"did you mean {close[0]!r}?" if close else f"the columns are {format_list(list(self.columns))}"
             raise ValueError(f"the panel has no column {name!r}; {advice}")
         return np.asarray(self.columns[alike[0]], np.float64)
 
@@ -104,7 +105,7 @@ def as_panel(given: Any) -> Panel:
         names, series = factorize(raw.pop("series"), "column 'series'")
         if (series < 0).any():
             raise ValueError(f"row {int(series.argmin())} belongs to no series")
-        by_name = sorted_places(names)
+        by_name = argsort_values(names)
         names, series = [names[place] for place in by_name], np.argsort(by_name)[series]
 
     steps = np.diff(series)
@@ -127,7 +128,7 @@ def _values(column: Any, name: str) -> np.ndarray:
     if isinstance(values, Factors):
         if not all(isinstance(value, bool) for value in values.values):
             raise ValueError(f"column {name!r} holds neither numbers nor Booleans; drop it, or use gpuevo.read_panel")
-        return np.array([*values.values, np.nan], np.float32)[values.places]
+        return np.array([*values.values, np.nan], np.float32)[values.indices]
     return np.where(infinite, np.nan, values) if (infinite := np.isinf(values)).any() else values
 
 

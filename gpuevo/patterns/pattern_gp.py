@@ -11,20 +11,23 @@ import numpy as np
 from jax import lax
 
 from gpuevo.bitmaps.packing import pack, popcount
-from gpuevo.bitmaps.tally import users_fitness
 from gpuevo.engine import settings
-from gpuevo.engine.breeding import varied
-from gpuevo.engine.draws import below, split, uniform
-from gpuevo.engine.evolve import on_mesh
+from gpuevo.engine.fitness import custom_fitness
+from gpuevo.engine.pytrees import take, tree_where
+from gpuevo.engine.random import randint, split, uniform
 from gpuevo.engine.result import Metrics, require_run_of
-from gpuevo.engine.selection import either, linear_ranking, take
-from gpuevo.patterns import local_search, operators, typed
+from gpuevo.engine.selection import linear_ranking
+from gpuevo.engine.sharding import on_mesh
+from gpuevo.engine.sizes import ceil_div
+from gpuevo.engine.variation import apply_operator
+from gpuevo.patterns import local_search, operators
+from gpuevo.patterns.device import typed
+from gpuevo.patterns.device.series import Series, require_series
 from gpuevo.patterns.evidence import Evidence, Fitness, cautious_edge
 from gpuevo.patterns.genome import Genome, decode_pattern, empty, repair
 from gpuevo.patterns.language import Expression
 from gpuevo.patterns.model import Finding, Patterns
 from gpuevo.patterns.schema import Schema
-from gpuevo.patterns.series import Series, require_series
 from gpuevo.patterns.statistics import Score
 
 DECODED = 5
@@ -95,7 +98,7 @@ class PatternGP:
     @staticmethod
     def paper(**changes: Any) -> "PatternGP":
         """Return the algorithm of Ha and Moon, with its settings, except for any `changes` to them."""
-        from gpuevo.patterns.paper import PaperPatternGP
+        from gpuevo.patterns.paper.algorithm import PaperPatternGP
 
         return PaperPatternGP(**changes)
 
@@ -117,21 +120,21 @@ class PatternGP:
         chance = uniform(choosing, 3, self.population)
         leader, afresh = self._niches(state, fitness)
         parents = take(state.genomes, jnp.where(chance[0] < FOLLOWING, leader, places))
-        parents = parents._replace(column=either(afresh, empty(self.max_conditions).column[None], parents.column))
+        parents = parents._replace(column=tree_where(afresh, empty(self.max_conditions).column[None], parents.column))
         mates = take(state.genomes, (self.selection or linear_ranking)(mating, fitness, self.population))
 
         crossed = self._vary(self.crossover, operators.crossover, crossing, data, parents, mates)
         ours = self._vary(None, operators.mutation, mutating, data, parents)
         mutated = ours if self.mutation is None else self._vary(self.mutation, None, mutating, data, parents)
-        children = either(chance[1] < self.mutation_rate, mutated, parents)
-        children = either(afresh, ours, either(chance[2] < self.crossover_rate, crossed, children))
+        children = tree_where(chance[1] < self.mutation_rate, mutated, parents)
+        children = tree_where(afresh, ours, tree_where(chance[2] < self.crossover_rate, crossed, children))
 
         children = self._fitted(growing, data, parents, children, chance[1] < self.mutation_rate)
 
         evidence, sketches = self._measure(data, children)
         child_fitness = self._judge(evidence, data)
         taken = afresh | (child_fitness >= fitness)
-        kept = either(
+        kept = tree_where(
             taken,
             (children, evidence, child_fitness, sketches),
             (state.genomes, state.evidence, fitness, state.sketches),
@@ -149,7 +152,7 @@ class PatternGP:
             raise ValueError("the run to resume has another algorithm, population or max_conditions")
         evidence, sketches = self._measure(data, state.genomes)
         # Another program may round the same sums differently, and a resumed run must equal an unbroken one.
-        evidence = either(state.contents == data.contents, state.evidence, evidence)
+        evidence = tree_where(state.contents == data.contents, state.evidence, evidence)
         return state._replace(
             evidence=evidence, fitness=self._judge(evidence, data), sketches=sketches, contents=data.contents
         )
@@ -204,7 +207,7 @@ class PatternGP:
             return lambda evidence: self._own_fitness(evidence, data)
         # A user's function need not know of `min_matches`, or of the mean of no rows.
         return lambda evidence: jnp.where(
-            evidence.matches >= self.min_matches, users_fitness(theirs, evidence), -jnp.inf
+            evidence.matches >= self.min_matches, custom_fitness(theirs, evidence), -jnp.inf
         )
 
     def _judge(self, evidence: Evidence, data: Series) -> jax.Array:
@@ -215,12 +218,12 @@ class PatternGP:
     def _fitted(self, key: jax.Array, data: Series, parents: Genome, children: Genome, mutates: jax.Array) -> Genome:
         """Return `children`, some grown from their parents and some tuned. That is dear, so their number is fixed."""
         choosing, growing = split(key, 2)
-        turns = (jnp.arange(self.population) + below(uniform(choosing), self.population)) % self.population
+        turns = (jnp.arange(self.population) + randint(uniform(choosing), self.population)) % self.population
         if self.mutation is None:
-            chosen = turns[: -(-self.population // 4)]
+            chosen = turns[: ceil_div(self.population, 4)]
             grow = functools.partial(local_search.grow, data=data, fitness=self._fitness(data))
             grown = jax.vmap(grow)(split(growing, len(chosen)), take(parents, chosen))
-            children = _placed(children, chosen, either(mutates[chosen], grown, take(children, chosen)))
+            children = _placed(children, chosen, tree_where(mutates[chosen], grown, take(children, chosen)))
         if self.tuning:
             tune = functools.partial(local_search.tune, data=data, fitness=self._fitness(data))
             children = _placed(children, turns[1::8], jax.vmap(tune)(take(children, turns[1::8])))
@@ -234,12 +237,14 @@ class PatternGP:
         alike = (shared > OVERLAP * jnp.maximum(sizes, sizes[:, None])) | (places == places[:, None])
         fitter = (fitness > fitness[:, None]) | (fitness == fitness[:, None]) & (places < places[:, None])
         ahead = (alike & fitter).sum(axis=1)
-        safe = (ahead == 0) & ((fitter & (ahead == 0)).sum(axis=1) < -(-self.population // LEADERS))
-        afresh = (ahead >= -(-self.population // NICHES)) | ~safe & (state.waited >= STALE) | (state.evidence.size == 0)
+        safe = (ahead == 0) & ((fitter & (ahead == 0)).sum(axis=1) < ceil_div(self.population, LEADERS))
+        afresh = (
+            (ahead >= ceil_div(self.population, NICHES)) | ~safe & (state.waited >= STALE) | (state.evidence.size == 0)
+        )
         return jnp.where(alike, fitter.sum(axis=1), self.population).argmin(axis=1), afresh
 
     def _vary(self, theirs: Any, ours: Any, key: jax.Array, data: Series, *parents: Any) -> Any:
-        return varied(theirs, ours, lambda child, _: repair(child, data), key, data, *parents)
+        return apply_operator(theirs, ours, lambda child, _: repair(child, data), key, data, *parents)
 
     def _finish(self, state: State) -> tuple[State, Metrics]:
         best = state.fitness.max()

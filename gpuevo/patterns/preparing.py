@@ -9,15 +9,15 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from gpuevo.bitmaps.devices import own_mesh
-from gpuevo.engine.hosts import failing_together, from_every_host
-from gpuevo.engine.memory import MemoryBudget, budget_bytes, shown_bytes
-from gpuevo.engine.settings import check_whole
+from gpuevo.engine.checks import check_whole
+from gpuevo.engine.hosts import failing_together, gather_from_hosts
+from gpuevo.engine.memory import MemoryBudget, budget_bytes, format_bytes
+from gpuevo.engine.sharding import rows_mesh
+from gpuevo.patterns.device.building import FEWEST_POSITIONS, build_series, plan, sample_size
+from gpuevo.patterns.device.series import Series
 from gpuevo.patterns.panel import Panel, as_panel
-from gpuevo.patterns.placing import FEWEST_POSITIONS, build_series, plan, sample_size
 from gpuevo.patterns.question import ask
 from gpuevo.patterns.schema import Schema, unit_numbers
-from gpuevo.patterns.series import Series
 
 USUAL_WINDOWS = (5, 10, 20, 60)
 USUAL_LAG = 20
@@ -63,7 +63,7 @@ def prepare(
             to fit it. The default is a fixed share of one device's memory.
         mesh: A mesh with one axis, over whose devices the series are spread.
     """
-    mesh = own_mesh(mesh)
+    mesh = rows_mesh(mesh)
     with failing_together(mesh):
         arrays = as_panel(panel)
         if schema is not None and not isinstance(schema, Schema):
@@ -72,7 +72,7 @@ def prepare(
         outcomes = question.eligible_outcomes(arrays)
         for name in schema.columns if schema else ():
             arrays.column(name)
-    if not (eligible := sum(from_every_host(mesh, int((~np.isnan(outcomes)).sum())))):
+    if not (eligible := sum(gather_from_hosts(mesh, int((~np.isnan(outcomes)).sum())))):
         raise ValueError(f"no row has an outcome: {question}; is the horizon longer than every series?")
 
     fixed = schema is not None
@@ -83,10 +83,10 @@ def prepare(
         columns, booleans = _varying(arrays, mesh)
         numbers, max_lag = unit_numbers(columns, arrays.columns, units), check_whole("max_lag", max_lag, 0, LONGEST_LAG)
         schema = Schema(columns, numbers, booleans, lengths, max_lag, question)
-    if len(set(from_every_host(mesh, schema.signature))) > 1:
+    if len(set(gather_from_hosts(mesh, schema.signature))) > 1:
         raise ValueError("the processes' panels have different columns, or were prepared with different arguments")
     laid_out = plan(arrays, question.horizon, schema.max_lag, mesh)
-    positions = sum(from_every_host(mesh, int(laid_out.spans.sum())))
+    positions = sum(gather_from_hosts(mesh, int(laid_out.spans.sum())))
     budget = budget_bytes(memory_budget, mesh)
     schema = _within_budget(schema, positions, eligible, budget, fixed)
     with jax.set_mesh(None):
@@ -99,7 +99,7 @@ def _varying(panel: Panel, mesh: Mesh | None) -> tuple[tuple[str, ...], tuple[st
         name: (np.fmin.reduce(values), np.fmax.reduce(values), name in panel.booleans)
         for name, values in panel.columns.items()
     }
-    hosts = from_every_host(mesh, own)
+    hosts = gather_from_hosts(mesh, own)
     facts = {name: np.array([host[name] for host in hosts if name in host]).T for name in own}
     columns = tuple(name for name, (low, high, _) in facts.items() if np.fmin.reduce(low) < np.fmax.reduce(high))
     if not columns:
@@ -123,11 +123,11 @@ def _within_budget(schema: Schema, positions: int, eligible: int, budget: int, f
         fitted = dataclasses.replace(schema, windows=tuple(windows[place] for place in places))
     if needed(fitted) > budget:
         raise ValueError(
-            f"this panel needs a memory_budget of at least {shown_bytes(needed(fitted))}, and it is "
-            f"{shown_bytes(budget, up=False)}; raise it, or use fewer rows or columns, or a lower max_lag"
+            f"this panel needs a memory_budget of at least {format_bytes(needed(fitted))}, and it is "
+            f"{format_bytes(budget, up=False)}; raise it, or use fewer rows or columns, or a lower max_lag"
         )
     if fitted != schema:
         kept_text = f"only the windows {list(fitted.windows)} are" if fitted.windows else "no window is"
-        message = f"{kept_text} searched, to fit memory_budget; all would need {shown_bytes(needed(schema))}"
+        message = f"{kept_text} searched, to fit memory_budget; all would need {format_bytes(needed(schema))}"
         warnings.warn(message, stacklevel=3)
     return fitted

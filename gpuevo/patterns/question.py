@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuevo.engine.settings import check_real, check_whole
+from gpuevo.engine.checks import check_real, check_whole
 from gpuevo.patterns.language import Column, Expression
 from gpuevo.patterns.matching import evaluate, truth
 from gpuevo.patterns.panel import Panel, is_boolean

@@ -1,31 +1,6 @@
 """Classification rules: our rule lists, and the algorithm of Beheshti Roui et al. (2021)."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from gpuevo.engine.lazy import lazily
-from gpuevo.rules.model import Rule, RuleList
-
-if TYPE_CHECKING:
-    from gpuevo.rules.coverage import coverage_tensor
-    from gpuevo.rules.covering import Covering
-    from gpuevo.rules.genome import Genome
-    from gpuevo.rules.pga import PGA
-    from gpuevo.rules.preparing import prepare
-
-__all__ = ["PGA", "Covering", "Genome", "Rule", "RuleList", "coverage_tensor", "prepare"]
-
-# A saved list predicts without JAX.
-__getattr__ = lazily(
-    __name__,
-    {
-        "coverage": ["coverage_tensor"],
-        "covering": ["Covering"],
-        "genome": ["Genome"],
-        "pga": ["PGA"],
-        "preparing": ["prepare"],
-    },
-)
-
-
-def __dir__() -> list[str]:
-    return __all__
+# The public names are in `__init__.pyi`. They are imported on first use, so that a saved model loads without JAX.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from gpuevo.bitmaps.layout import round_up
 from gpuevo.bitmaps.ordered import GROUP
 from gpuevo.bitmaps.table import Table, require_table
-from gpuevo.bitmaps.tally import Fitness, Tally, Tallying, majority, marginal_worth, product, users_fitness
+from gpuevo.bitmaps.tally import Fitness, Tally, Tallying, majority, marginal_worth
 from gpuevo.engine import settings
-from gpuevo.engine.breeding import varied
-from gpuevo.engine.draws import split, uniform
+from gpuevo.engine.fitness import custom_fitness, rounded_product
+from gpuevo.engine.pytrees import take, tree_where
+from gpuevo.engine.random import split, uniform
 from gpuevo.engine.result import Metrics, require_run_of
-from gpuevo.engine.selection import crowding_bar, either, heat, linear_ranking, take
+from gpuevo.engine.selection import linear_ranking
+from gpuevo.engine.sizes import round_up
+from gpuevo.engine.survival import acceptance_threshold, annealed_temperature
+from gpuevo.engine.variation import apply_operator
 from gpuevo.rules import operators
 from gpuevo.rules.fitness import drop_idle_rules, recount, tally_list
 from gpuevo.rules.genome import UNUSED, Genome, conditions, keep, length, repair
@@ -103,14 +106,16 @@ class Covering(Tallying):
         mutated = self._vary(
             self.mutation, functools.partial(self._mutate, chance[2, 0], state.age), mutating, data, parents
         )
-        children = either(chance[1] < self.mutation_rate, mutated, parents)
-        children = either(chance[0] < self.crossover_rate, crossed, children)
+        children = tree_where(chance[1] < self.mutation_rate, mutated, parents)
+        children = tree_where(chance[0] < self.crossover_rate, crossed, children)
         children = jax.vmap(lambda child: drop_idle_rules(recount(data, child)))(children)
         child_fitness = self._judge(data, children)
 
-        bar = crowding_bar(surviving, fitness, heat(self.temperature * self.alpha, self.cooling, state.age))
+        bar = acceptance_threshold(
+            surviving, fitness, annealed_temperature(self.temperature * self.alpha, self.cooling, state.age)
+        )
         taken = (child_fitness >= bar) & ~jax.vmap(self._breaking, (None, 0))(data, children).any(axis=1)
-        genomes, fitness = either(taken, (children, child_fitness), (parents, fitness))
+        genomes, fitness = tree_where(taken, (children, child_fitness), (parents, fitness))
         metrics = Metrics(fitness.max(), fitness.mean(), fitness.max())
         return State(genomes, fitness, data.class_rows, state.age + 1, state.signature), metrics
 
@@ -140,8 +145,8 @@ class Covering(Tallying):
 
     def _fitness(self, tallied: Tally) -> jax.Array:
         if self.fitness is None:
-            return tallied.accuracy - product(tallied.size, self.alpha)
-        return users_fitness(self.fitness, tallied)
+            return tallied.accuracy - rounded_product(tallied.size, self.alpha)
+        return custom_fitness(self.fitness, tallied)
 
     def _judge(self, data: Table, genomes: Genome) -> jax.Array:
         return jax.vmap(lambda genome: self._fitness(tally_list(data, genome)))(genomes)
@@ -172,7 +177,7 @@ class Covering(Tallying):
         )
 
     def _vary(self, theirs: Any, ours: Any, key: jax.Array, data: Table, *parents: Genome) -> Genome:
-        return varied(
+        return apply_operator(
             theirs, ours, lambda child, parent: repair(data, child._replace(counts=parent.counts)), key, data, *parents
         )
 

@@ -2,7 +2,7 @@
 
 from gpuevo.rules.model import RuleList
 from gpuevo.tables.code import INDENT, PythonFunction, sql_condition
-from gpuevo.tables.quoting import sql_value
+from gpuevo.text import sql_value
 
 
 def to_sql(rules: RuleList) -> str:

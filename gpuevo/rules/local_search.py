@@ -12,9 +12,9 @@ from gpuevo.bitmaps.packing import everywhere
 from gpuevo.bitmaps.sampling import sample_bitmaps
 from gpuevo.bitmaps.splitting import Goal, best_test
 from gpuevo.bitmaps.table import Table, class_counts
-from gpuevo.bitmaps.tally import product
-from gpuevo.engine.draws import pick, spread
-from gpuevo.engine.selection import either
+from gpuevo.engine.fitness import rounded_product
+from gpuevo.engine.pytrees import tree_where
+from gpuevo.engine.random import categorical, expand_uniform
 from gpuevo.rules.genome import Genome, conditions, length
 
 STEPS = 4
@@ -98,10 +98,10 @@ def climb(
 
     def step(carry: tuple, uniforms: tuple) -> tuple[tuple, None]:
         literals, now, best = carry
-        drawn = spread(uniforms[0], 4)
+        drawn = expand_uniform(uniforms[0], 4)
         used = literals > 0
         growing = (now.won <= now.lost) & ~used.all()
-        slot = pick(drawn[0], jnp.where((growing | (drawn[1] < 0.35) | ~used.any()) & ~used.all(), ~used, used))
+        slot = categorical(drawn[0], jnp.where((growing | (drawn[1] < 0.35) | ~used.any()) & ~used.all(), ~used, used))
         others = cover(sample, jnp.where(slots == slot, 0, literals))
         tilt = jnp.where(growing & own_class, now.lost / jnp.maximum(now.won, 1), 1)
         goal = lax.optimization_barrier(Goal(stake & others, own_rows, place.class_weight * tilt, jnp.bool_(True)))
@@ -116,13 +116,17 @@ def climb(
         chosen = jnp.argmax(
             jnp.where(
                 growing,
-                product(found.won, jnp.maximum(now.lost, 1)) - product(found.lost, jnp.maximum(now.won, 1)),
+                rounded_product(found.won, jnp.maximum(now.lost, 1))
+                - rounded_product(found.lost, jnp.maximum(now.won, 1)),
                 found.gain,
             )
         )
         option, appraisal = jax.tree.map(lambda leaf: leaf[chosen], (options, found))
-        literals, now = either(growing | (appraisal.gain >= now.gain), (option, appraisal), (literals, now))
-        return (literals, now, either(now.gain >= best[1], (literals, now.gain), best)), None
+        literals, now = tree_where(growing | (appraisal.gain >= now.gain), (option, appraisal), (literals, now))
+        return (literals, now, tree_where(now.gain >= best[1], (literals, now.gain), best)), None
 
-    uniforms = spread(uniform, STEPS), spread(survey, STEPS)  # kept apart, so that `vmap` leaves the survey shared
+    uniforms = (
+        expand_uniform(uniform, STEPS),
+        expand_uniform(survey, STEPS),
+    )  # kept apart, so that `vmap` leaves the survey shared
     return lax.scan(step, (literals, start, (literals, start.gain)), uniforms)[0][2]

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpuevo.rules.simplifying import implies, merged, without_implied
-from gpuevo.tables.conditions import Condition, shown
+from gpuevo.tables.conditions import Condition
 from gpuevo.tables.schema import Schema
+from gpuevo.text import format_text
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -118,7 +119,7 @@ class RuleList(Sequence[Rule]):
         return to_python(self, name)
 
     def _sentence(self, rule: Rule) -> str:
-        label = shown(self.schema.classes[rule.label])
+        label = format_text(self.schema.classes[rule.label])
         return f"if {rule} then {label}" if rule.conditions else f"otherwise {label}"
 
     def __str__(self) -> str:

@@ -8,13 +8,13 @@ from gpuevo.bitmaps.packing import popcount
 from gpuevo.bitmaps.sampling import kth_rows
 from gpuevo.bitmaps.table import Table, class_counts
 from gpuevo.bitmaps.tally import majority
-from gpuevo.engine.draws import below, is_one_of, pick, spread, uniforms
-from gpuevo.engine.selection import either, take
+from gpuevo.engine.pytrees import take, tree_where
+from gpuevo.engine.random import categorical, expand_uniform, is_one_of, randint, uniforms
 from gpuevo.engine.settings import Rate, Whole
 from gpuevo.rules.fitness import undecided
 from gpuevo.rules.genome import Genome, conditions, length, splice
 from gpuevo.rules.local_search import Place, appraise, climb, surroundings
-from gpuevo.rules.sketches import KINDS, sketch
+from gpuevo.rules.seeding import KINDS, sketch
 
 # How often each move is made.
 MOVES = {
@@ -37,12 +37,12 @@ def crossover(key: jax.Array, genome: Genome, other: Genome, table: Table) -> Ge
     Whole lists pass only between lists of one default class, so that each default gets its chance.
     """
     draw = uniforms(key, 4)
-    source, room = below(next(draw), length(other)), len(genome.labels)
-    place = jnp.where(next(draw) < 0.5, jnp.minimum(source, length(genome)), below(next(draw), length(genome) + 1))
+    source, room = randint(next(draw), length(other)), len(genome.labels)
+    place = jnp.where(next(draw) < 0.5, jnp.minimum(source, length(genome)), randint(next(draw), length(genome) + 1))
     child = splice(
         genome, room, jnp.where(length(other) > 0, place, room), other.literals[source], other.labels[source]
     )
-    return either((next(draw) < WHOLE_COPIES) & (other.default == genome.default), other, child)
+    return tree_where((next(draw) < WHOLE_COPIES) & (other.default == genome.default), other, child)
 
 
 @jax.jit
@@ -67,12 +67,12 @@ def mutation(
     draw = uniforms(key, 5)
     rules, room = length(genome), len(genome.labels)
     possible: dict[str, jax.Array | bool] = {"insert": rules < room, "default": caution <= 1}
-    move = pick(next(draw), jnp.stack([share * possible.get(name, rules > 0) for name, share in MOVES.items()]))
+    move = categorical(next(draw), jnp.stack([share * possible.get(name, rules > 0) for name, share in MOVES.items()]))
 
     def is_(*names: str) -> jax.Array:
         return is_one_of(move, list(MOVES), names)
 
-    position = below(next(draw), rules + is_("insert"))
+    position = randint(next(draw), rules + is_("insert"))
     replacing = ~is_("insert")
     sizes = conditions(table, genome.literals)
     sampled_rows = popcount(table.sample.valid).sum()
@@ -87,13 +87,15 @@ def mutation(
         fewest_rows=jnp.maximum(min_support * (sampled_rows / jnp.maximum(table.class_rows.sum(), 1)) - 0.5, 1),
     )
     searches = jax.vmap(_search, (0, *[None] * 7))
-    found = searches(spread(next(draw), CLIMBS), survey, table, place, genome, position, replacing, caution)
+    found = searches(expand_uniform(next(draw), CLIMBS), survey, table, place, genome, position, replacing, caution)
     literals, label, gain = take(found, jnp.argmax(found[2]))
 
-    literals, label = either(is_("reorder"), (genome.literals[position], genome.labels[position]), (literals, label))
+    literals, label = tree_where(
+        is_("reorder"), (genome.literals[position], genome.labels[position]), (literals, label)
+    )
     # A new rule that falls short by less than a condition's price is offered too; the heat may let it in.
     puts_in = is_("improve") & (gain > 0) | is_("insert") & (gain > -place.price)
-    target = jnp.where(is_("reorder"), below(next(draw), rules), jnp.where(puts_in, position, room))
+    target = jnp.where(is_("reorder"), randint(next(draw), rules), jnp.where(puts_in, position, room))
     child = splice(genome, jnp.where(is_("improve", "remove", "reorder"), position, room), target, literals, label)
     return child._replace(default=jnp.where(is_("default"), majority(table, undecided(table, genome)), genome.default))
 
@@ -109,23 +111,23 @@ def _search(
     caution: jax.Array,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Return a rule for `place`, its class and its gain: the best of some drafts, then local search."""
-    drawn = spread(uniform, 7)
+    drawn = expand_uniform(uniform, 7)
     sample = table.sample
     shares = jnp.array(list(KINDS.values()), jnp.float32)
-    kind = pick(drawn[0], jnp.where(replacing, shares[:, 1], shares[:, 0]))
+    kind = categorical(drawn[0], jnp.where(replacing, shares[:, 1], shares[:, 0]))
     edits = is_one_of(kind, list(KINDS), ("generalise", "specialise", "shift", "same"))
-    base = jnp.where(replacing, position, below(drawn[1], length(genome)))
+    base = jnp.where(replacing, position, randint(drawn[1], length(genome)))
 
     wrong = place.reaching & ~place.right_later
     counts = class_counts(wrong, sample.block_class, table.classes)
     inherits = (edits | is_one_of(kind, list(KINDS), ["recentre"])) & (genome.labels[base] >= 0)
-    label = jnp.where(inherits, genome.labels[base], pick(drawn[2], counts * place.class_weight))
+    label = jnp.where(inherits, genome.labels[base], categorical(drawn[2], counts * place.class_weight))
     place = place._replace(class_weight=place.class_weight * jnp.where(jnp.arange(table.classes) == label, 1, caution))
     earlier = jnp.where(jnp.arange(table.classes) < label, counts, 0).sum()
-    rows = kth_rows(wrong, earlier + below(spread(drawn[3], DRAFTS), counts[label]))
+    rows = kth_rows(wrong, earlier + randint(expand_uniform(drawn[3], DRAFTS), counts[label]))
 
     drafts = jax.vmap(sketch, (0, None, None, None, 0))(
-        spread(drawn[4], DRAFTS), kind, table, genome.literals[base], rows
+        expand_uniform(drawn[4], DRAFTS), kind, table, genome.literals[base], rows
     )
     found = jax.vmap(appraise, (None, None, 0, None, 0))(table, place, drafts, label, cover(sample, drafts))
     # A draft that does not pay yet is worth a climb if it wins much, and loses little.

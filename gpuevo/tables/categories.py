@@ -6,7 +6,8 @@ import re
 import numpy as np
 
 from gpuevo.tables.columns import MOST_CODES, SET_CODES, CategoricalColumn
-from gpuevo.tables.frames import Factors, listed, sorted_places
+from gpuevo.tables.frames import Factors, argsort_values
+from gpuevo.text import format_list
 
 EVERY_SET_UP_TO = 8  # categories; 8 have 127 ways to part
 ORDERING_CLASSES = 8
@@ -16,9 +17,9 @@ FEW_CATEGORIES = 20
 
 def describe_categories(name: str, factors: Factors, labels: np.ndarray, most: int) -> CategoricalColumn:
     """Return the column with at most `most` tests: single categories by frequency, then sets."""
-    rows = np.bincount(factors.places + 1, minlength=len(factors.values) + 1)
+    rows = np.bincount(factors.indices + 1, minlength=len(factors.values) + 1)
     has_missing = bool(rows[0])
-    order = sorted(sorted_places(factors.values), key=lambda place: -rows[place + 1])
+    order = sorted(argsort_values(factors.values), key=lambda place: -rows[place + 1])
     order = [place for place in order if rows[place + 1]][: min(MOST_CODES, max(most - has_missing, 1))]
 
     code_of = np.full(len(rows), SET_CODES)
@@ -28,7 +29,7 @@ def describe_categories(name: str, factors: Factors, labels: np.ndarray, most: i
         sizes = range(2, len(members) // 2 + 1)
         sets = [chosen for size in sizes for chosen in itertools.combinations(members, size)]
     else:
-        sets = _sets_by_class_share(members, code_of[factors.places + 1], labels)
+        sets = _sets_by_class_share(members, code_of[factors.indices + 1], labels)
     masks = list(dict.fromkeys(sum(1 << int(code) for code in chosen) for chosen in sets))
     room = max(most - has_missing - len(order), 0)
     categories = tuple(factors.values[place] for place in order)
@@ -41,8 +42,8 @@ def doubts_about(name: str, factors: Factors) -> list[str]:
         return []
     words = [value for value in factors.values if not re.fullmatch(r" *[-+]?[\d.]+([eE][-+]?\d+)? *", str(value))]
     if 0 < len(words) < len(factors.values) / 5:
-        return [f"column {name!r} is read as categories, not numbers, because it holds {listed(words, 3)}"]
-    if len(factors.values) > len(factors.places) / 2:
+        return [f"column {name!r} is read as categories, not numbers, because it holds {format_list(words, 3)}"]
+    if len(factors.values) > len(factors.indices) / 2:
         return [
             f"column {name!r} is read as categories, but most of its values differ; drop it if it is an id or a date"
         ]

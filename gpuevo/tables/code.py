@@ -9,8 +9,8 @@ import numpy as np
 
 from gpuevo.tables.columns import NumericColumn
 from gpuevo.tables.conditions import MISSING, Among, Condition
-from gpuevo.tables.quoting import python_value, sql_name, sql_value
 from gpuevo.tables.schema import Schema
+from gpuevo.text import python_value, sql_name, sql_value
 
 INDENT = "    "
 

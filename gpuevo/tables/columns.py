@@ -119,7 +119,7 @@ class CategoricalColumn:
         """Return what this column's conditions apply to: its codes."""
         factors = factorize(column, f"column {self.name!r}")
         codes = [UNSEEN if place is None else place + 1 for place in find_categories(factors.values, self.categories)]
-        return np.array([*codes, MISSING], np.uint16)[factors.places]
+        return np.array([*codes, MISSING], np.uint16)[factors.indices]
 
     def codes(self, values: np.ndarray) -> np.ndarray:
         return values

@@ -6,18 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gpuevo.text import format_number, format_text
+
 MISSING = 0  # the code of a missing value in every column
-
-
-def shown(value: Any) -> str:
-    """Return a user's name or value as one line of text, quoted if it would be hard to see otherwise."""
-    text = str(value)
-    return text if text and text.isprintable() and text == text.strip() else repr(text)
-
-
-def shown_number(value: float) -> str:
-    """Return the shortest text that reads back as exactly `value`."""
-    return repr(float(value)).removesuffix(".0")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,16 +46,16 @@ class Range:
         return dataclasses.replace(self, low=low, high=high, missing=missing)
 
     def __str__(self) -> str:
-        name = shown(self.name)
+        name = format_text(self.name)
         if self.empty:
             return f"{name} is missing"
         if self.high is None:
             if self.low is None:
                 return f"{name} is not missing"
-            text = f"{name} > {shown_number(self.low)}"
+            text = f"{name} > {format_number(self.low)}"
         else:
-            lower = "" if self.low is None else f"{shown_number(self.low)} < "
-            text = f"{lower}{name} <= {shown_number(self.high)}"
+            lower = "" if self.low is None else f"{format_number(self.low)} < "
+            text = f"{lower}{name} <= {format_number(self.high)}"
         return f"({text} or missing)" if self.missing else text
 
 
@@ -89,8 +80,8 @@ class Among:
         return dataclasses.replace(self, inverted=not self.inverted)
 
     def __str__(self) -> str:
-        name = shown(self.name)
-        texts = [shown(self.categories[code - 1]) for code in self.codes - {MISSING}]
+        name = format_text(self.name)
+        texts = [format_text(self.categories[code - 1]) for code in self.codes - {MISSING}]
         texts = [repr(text) if "," in text or text == "<missing>" else text for text in texts]
         texts.sort(key=lambda text: (len(text), text))
         if not texts:

@@ -48,7 +48,7 @@ def survey_columns(frame: Frame, places: Sequence[int], as_text: set[int], studi
         chosen = studied[slice(*np.searchsorted(studied, [rows.start, rows.stop]))] - rows.start
         read = (factorize if place in as_text else as_numbers)(raw, f"column {frame.names[place]!r}")
         if isinstance(read, Factors):
-            return place, Survey(read.places[chosen], read.values, bool((read.places < 0).any()))
+            return place, Survey(read.indices[chosen], read.values, bool((read.indices < 0).any()))
         whole = getattr(getattr(raw, "dtype", None), "kind", "") in ("i", "u") or "int64" in str(
             getattr(raw, "type", "")
         )

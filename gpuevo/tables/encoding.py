@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuevo.engine.sizes import ceil_div
 from gpuevo.tables import describing, pieces
 from gpuevo.tables.columns import GRID, UNSEEN, CodeTests, Column, NumericColumn
-from gpuevo.tables.frames import Frame, listed
+from gpuevo.tables.frames import Frame
 from gpuevo.tables.schema import Schema
+from gpuevo.text import format_list
 
 ClassWeight = Mapping[Any, float] | str | None
 ColumnNames = Iterable[str | int] | str | int | None
@@ -84,7 +86,7 @@ def encode(
 
     if schema is None:
         if len(classes) < 2:
-            raise ValueError(f"the target has only one class, {listed(classes.tolist())}; two are needed")
+            raise ValueError(f"the target has only one class, {format_list(classes.tolist())}; two are needed")
         if len(set(names)) > 1:
             raise ValueError("every process must give the same columns, in the same order")
         capacity = fits(sum(lengths), len(frame.columns), len(classes), 3 * len(frame.columns) + 1)
@@ -131,7 +133,7 @@ def class_weights(class_weight: ClassWeight, classes: np.ndarray, class_rows: np
     known = classes.tolist()
     # A fold may lack a rare class, so a stray key is an error only while some class has no weight.
     if (stray := [key for key in class_weight if key not in known]) and set(known) - set(class_weight):
-        raise ValueError(f"class_weight names {listed(stray)}, but the classes are {listed(known)}")
+        raise ValueError(f"class_weight names {format_list(stray)}, but the classes are {format_list(known)}")
     weights = [class_weight.get(label, 1.0) for label in known]
     if not all(isinstance(w, int | float | np.number) and 0 <= w < 1e20 for w in weights) or not any(weights):
         raise ValueError(f"class weights must be finite, not negative and not all zero: {class_weight!r}")
@@ -175,5 +177,5 @@ def _coded(columns: list[Column], raw: list[Any], labels: np.ndarray, classes: i
         checksum = int(((marks ^ (marks >> 15)) * np.uint32(0x85EBCA6B) >> 3).sum(dtype=np.uint64))
         return Piece(codes, origin, np.bincount(labels[rows], minlength=classes), checksum)
 
-    rows = min(pieces.piece_rows(len(columns)), max(-(-len(labels) // pieces.THREADS), 2**14))
+    rows = min(pieces.piece_rows(len(columns)), max(ceil_div(len(labels), pieces.THREADS), 2**14))
     return pieces.in_threads(code, pieces.in_pieces(raw, len(labels), rows))

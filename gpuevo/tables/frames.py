@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuevo.tables.quoting import plain
+from gpuevo.text import format_list, python_scalar
 
 MOST_CLASSES = 1000
 
@@ -21,7 +21,7 @@ class Factors(NamedTuple):
     """A column as its distinct values, and each row's place among them (-1 where it is missing)."""
 
     values: list[Any]
-    places: np.ndarray
+    indices: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,14 +49,8 @@ class Frame:
                     raise ValueError(f"there is no column {column}: X has {len(self.names)} columns")
                 found.add(int(column))
             else:
-                raise ValueError(f"there is no column {column!r}; the columns are {listed(self.names)}")
+                raise ValueError(f"there is no column {column!r}; the columns are {format_list(self.names)}")
         return found
-
-
-def listed(values: Sequence[Any], most: int = 12) -> str:
-    """Return the first few of `values` for an error message."""
-    rest = f" and {len(values) - most} more" if len(values) > most else ""
-    return ", ".join(repr(value) for value in values[:most]) + rest
 
 
 def as_frame(X: Any) -> Frame:
@@ -89,7 +83,7 @@ def as_frame(X: Any) -> Frame:
     named = any(isinstance(label, str) for label in labels)
     names = tuple(str(label) if named else f"x{label}" for label in labels)
     if repeated := [name for name, uses in collections.Counter(names).items() if uses > 1]:
-        raise ValueError(f"more than one column is named {listed(repeated)}; rename or drop the repeats")
+        raise ValueError(f"more than one column is named {format_list(repeated)}; rename or drop the repeats")
     return Frame(names, tuple(columns), tuple(labels) if labelled else None)
 
 
@@ -130,7 +124,7 @@ def factorize(column: Any, name: str) -> Factors:
             distinct = seen
     except (TypeError, NotImplementedError) as error:
         raise ValueError(f"{name} holds lists or other nested values; each cell must be one value") from error
-    values = [plain(value) for value in distinct]
+    values = [python_scalar(value) for value in distinct]
     present = np.array([not _is_missing(value) for value in values] + [False])
     renumbered = np.where(present, np.cumsum(present) - 1, -1)
     return Factors([value for value, kept in zip(values, present, strict=False) if kept], renumbered[places])
@@ -152,7 +146,7 @@ def as_numbers(column: Any, name: str) -> np.ndarray | Factors:
     factors = factorize(column, name)
     if all(isinstance(v, numbers.Real | decimal.Decimal) and not isinstance(v, bool) for v in factors.values):
         try:
-            return np.array([*factors.values, np.nan], np.float64)[factors.places]
+            return np.array([*factors.values, np.nan], np.float64)[factors.indices]
         except OverflowError:
             raise ValueError(f"{name} holds a number beyond 1e308; rescale it, or name it as categorical") from None
     return factors
@@ -181,12 +175,12 @@ def as_labels(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarra
             f"{name} has {len(values):,} classes, and the limit is {MOST_CLASSES:,}; "
             "if it is a quantity, cut it into a few ranges"
         )
-    order = sorted_places(values)
+    order = argsort_values(values)
     classes = np.fromiter((values[place] for place in order), array.dtype, len(order))
     return classes, np.argsort(order).astype(np.min_scalar_type(len(order)))[places]
 
 
-def sorted_places(values: Sequence[Any]) -> list[int]:
+def argsort_values(values: Sequence[Any]) -> list[int]:
     """Return the order of `values`; by their text, if they are of kinds that cannot be compared."""
     try:
         return sorted(range(len(values)), key=values.__getitem__)

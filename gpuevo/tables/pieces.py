@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpuevo.tables.frames import Frame, as_frame, as_labels, listed, sorted_places
+from gpuevo.tables.frames import Frame, argsort_values, as_frame, as_labels
+from gpuevo.text import format_list
 
 T = TypeVar("T")
 Gather = Callable[[Any], list[Any]]  # takes this process's summary, and returns every process's
@@ -44,7 +45,7 @@ def open_table(X: Any, y: Any) -> tuple[Frame, Any]:
     fields = [field for field in file.schema_arrow if field.name not in index]
     if isinstance(y, str):
         if y not in (names := [field.name for field in fields]):
-            raise ValueError(f"there is no column {y!r}; the columns are {listed(names)}")
+            raise ValueError(f"there is no column {y!r}; the columns are {format_list(names)}")
         fields, y = [field for field in fields if field.name != y], Stored(file, y, None)
     if not fields:
         raise ValueError(f"{X} has no column to predict from")
@@ -100,14 +101,14 @@ def united_classes(parts: Sequence[np.ndarray]) -> np.ndarray:
         return parts[0]
     every = np.concatenate(parts)
     firsts = list({label: place for place, label in enumerate(every.tolist())}.values())
-    return every[firsts][sorted_places(every[firsts].tolist())]
+    return every[firsts][argsort_values(every[firsts].tolist())]
 
 
 def renumbered(labels: np.ndarray, own: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Return `labels`, which are places among `own`, as places among `classes`."""
     known = {label: place for place, label in enumerate(classes.tolist())}
     if unknown := [label for label in own.tolist() if label not in known]:
-        raise ValueError(f"y holds classes that training did not have: {listed(unknown)}")
+        raise ValueError(f"y holds classes that training did not have: {format_list(unknown)}")
     places = np.array([known[label] for label in own.tolist()], np.min_scalar_type(len(known)))
     if np.array_equal(places, np.arange(len(places))):
         return labels

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from gpuevo.tables.columns import Column, NumericColumn
-from gpuevo.tables.conditions import Condition, shown
-from gpuevo.tables.frames import as_frame, listed
+from gpuevo.tables.conditions import Condition
+from gpuevo.tables.frames import as_frame
 from gpuevo.tables.pieces import read_labels, renumbered
+from gpuevo.text import format_list, format_text
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class Schema:
             by_name = dict(zip(frame.names, frame.columns, strict=True))
             names = [self.columns[place].name for place in wanted]
             if absent := [name for name in names if name not in by_name]:
-                raise ValueError(f"X lacks columns that training had: {listed(absent)}")
+                raise ValueError(f"X lacks columns that training had: {format_list(absent)}")
             return tuple(by_name[name] for name in names)
         if len(frame.columns) != len(self.columns):
             raise ValueError(
@@ -104,4 +105,4 @@ class Schema:
     def shown_counts(self, counts: np.ndarray) -> str:
         """Return class counts as text, leaving out classes without rows if there are many."""
         pairs = zip(self.classes, counts, strict=True)
-        return ", ".join(f"{shown(label)}: {count}" for label, count in pairs if count or len(counts) <= 3)
+        return ", ".join(f"{format_text(label)}: {count}" for label, count in pairs if count or len(counts) <= 3)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuevo.tables.quoting import NUMBER
+from gpuevo.text import NUMBER
 
 _TRUTHS = {"true": 1, "false": 0}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")

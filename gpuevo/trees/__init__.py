@@ -1,20 +1,6 @@
 """Globally induced decision trees (Jurczuk, Czajkowski and Kretowski, 2016)."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from gpuevo.engine.lazy import lazily
-from gpuevo.trees.model import Tree
-
-if TYPE_CHECKING:
-    from gpuevo.trees.gdt import GDT
-    from gpuevo.trees.genome import ABSENT, LEAF, Genome
-    from gpuevo.trees.preparing import prepare
-
-__all__ = ["ABSENT", "GDT", "LEAF", "Genome", "Tree", "prepare"]
-
-# A saved tree predicts without JAX.
-__getattr__ = lazily(__name__, {"gdt": ["GDT"], "genome": ["ABSENT", "LEAF", "Genome"], "preparing": ["prepare"]})
-
-
-def __dir__() -> list[str]:
-    return __all__
+# The public names are in `__init__.pyi`. They are imported on first use, so that a saved model loads without JAX.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

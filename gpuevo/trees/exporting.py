@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from gpuevo.tables.code import INDENT, PythonFunction, sql_condition
-from gpuevo.tables.conditions import shown
-from gpuevo.tables.quoting import dot_label, sql_value
+from gpuevo.text import dot_label, format_text, sql_value
 from gpuevo.trees.model import Tree
 
 LEAF_COLOURS = 12  # in Graphviz's scheme "set312"
@@ -47,7 +46,7 @@ def to_graphviz(tree: Tree) -> str:
             lines.append(f"{node} [label={dot_label(tree.branch_text(2 * node + 1))}]")
             lines += [f"{node} -> {2 * node + side} [label={answer}]" for side, answer in ((1, "yes"), (2, "no"))]
         else:
-            label = dot_label(shown(tree.label(node)), tree.schema.shown_counts(tree.counts[node]))
+            label = dot_label(format_text(tree.label(node)), tree.schema.shown_counts(tree.counts[node]))
             colour = tree.schema.shares(tree.counts[node]).argmax() % LEAF_COLOURS + 1
             lines.append(f'{node} [label={label}, fillcolor="/set312/{colour}"]')
     return "digraph tree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 
 from gpuevo.bitmaps.counting import count
 from gpuevo.bitmaps.table import Table
-from gpuevo.bitmaps.tally import Tally, errors, majority, product, tally
+from gpuevo.bitmaps.tally import Tally, errors, majority, tally
+from gpuevo.engine.fitness import rounded_product
 from gpuevo.engine.settings import Rate, Whole
 from gpuevo.trees.genome import ABSENT, LEAF, Genome, any_above, max_depth, on_level, path
 
@@ -83,4 +84,4 @@ def tally_tree(table: Table, genome: Genome, labels: jax.Array | None = None) ->
 
 def accuracy_less_size(tallied: Tally, alpha: Rate) -> jax.Array:
     """Equation 1: accuracy, less `alpha` for each node after the first."""
-    return tallied.accuracy - product(tallied.size - 1, alpha)
+    return tallied.accuracy - rounded_product(tallied.size - 1, alpha)

@@ -8,12 +8,15 @@ import jax
 import jax.numpy as jnp
 
 from gpuevo.bitmaps.table import Table, require_table
-from gpuevo.bitmaps.tally import Fitness, Tally, Tallying, highest_plausible, majority, users_fitness
+from gpuevo.bitmaps.tally import Fitness, Tally, Tallying, highest_plausible, majority
 from gpuevo.engine import settings
-from gpuevo.engine.breeding import varied
-from gpuevo.engine.draws import split, uniform
+from gpuevo.engine.fitness import custom_fitness
+from gpuevo.engine.pytrees import take, tree_where
+from gpuevo.engine.random import split, uniform
 from gpuevo.engine.result import Metrics, require_run_of
-from gpuevo.engine.selection import crowding_bar, either, heat, linear_ranking, take
+from gpuevo.engine.selection import linear_ranking
+from gpuevo.engine.survival import acceptance_threshold, annealed_temperature
+from gpuevo.engine.variation import apply_operator
 from gpuevo.tables.schema import Schema
 from gpuevo.trees import operators
 from gpuevo.trees.fitness import accuracy_less_size, drop_small_leaves, prune, recount, tally_tree
@@ -70,7 +73,7 @@ class GDT(Tallying):
     @staticmethod
     def paper(**changes: Any) -> "GDT":
         """Return the algorithm of Jurczuk et al., with its defaults, except for any `changes` to them."""
-        from gpuevo.trees.paper import PaperGDT
+        from gpuevo.trees.paper.algorithm import PaperGDT
 
         return PaperGDT(**changes)
 
@@ -93,14 +96,14 @@ class GDT(Tallying):
         mutated = self._vary(
             self.mutation, functools.partial(operators.mutation, survey=chance[2, 0]), mutating, data, parents
         )
-        tests = either(chance[1] < self.mutation_rate, mutated, parents.tests)
-        tests = either(chance[0] < self.crossover_rate, crossed, tests)
+        tests = tree_where(chance[1] < self.mutation_rate, mutated, parents.tests)
+        tests = tree_where(chance[0] < self.crossover_rate, crossed, tests)
 
-        bar = crowding_bar(surviving, fitness, heat(self.temperature, self.cooling, state.age))
+        bar = acceptance_threshold(surviving, fitness, annealed_temperature(self.temperature, self.cooling, state.age))
         if data.huge and self.fitness is None:
-            tests = either(self._at_best(data.estimate(), tests) >= bar, tests, parents.tests)
+            tests = tree_where(self._at_best(data.estimate(), tests) >= bar, tests, parents.tests)
         children, child_fitness = self._pruned(data, recount(data, tests, parents))
-        return self._finish(*either(child_fitness >= bar, (children, child_fitness), (parents, fitness)), state)
+        return self._finish(*tree_where(child_fitness >= bar, (children, child_fitness), (parents, fitness)), state)
 
     def recount(self, state: State, data: Table) -> State:
         """Return `state` with its counts taken afresh from `data`."""
@@ -122,7 +125,7 @@ class GDT(Tallying):
         tallies = jax.vmap(tally_tree, (None, 0))(data, genomes)
         if self.fitness is None:
             return accuracy_less_size(tallies, self.alpha)
-        return jax.vmap(lambda tallied: users_fitness(self.fitness, tallied))(tallies)  # type: ignore[arg-type]
+        return jax.vmap(lambda tallied: custom_fitness(self.fitness, tallied))(tallies)  # type: ignore[arg-type]
 
     def _at_best(self, sample: Table, tests: jax.Array) -> jax.Array:
         """Return how fit each tree could be, going by the sample. Most children need no further count."""
@@ -141,7 +144,7 @@ class GDT(Tallying):
             return pruned, fitness
         whole = self._admissible(genomes)
         whole_fitness = self._judge(data, whole)
-        return either(fitness >= whole_fitness, (pruned, fitness), (whole, whole_fitness))
+        return tree_where(fitness >= whole_fitness, (pruned, fitness), (whole, whole_fitness))
 
     def _vary(self, theirs: Any, ours: Any, key: jax.Array, data: Table, *parents: Genome) -> jax.Array:
         """Return the children's tests, from the user's operator if there is one. Its trees are repaired."""
@@ -149,7 +152,7 @@ class GDT(Tallying):
         def repaired(child: Genome, _: Genome) -> Genome:
             return child._replace(tests=repair(jnp.minimum(child.tests.astype(jnp.int32), data.tests.first[-1] - 1)))
 
-        return varied(theirs, ours, repaired, key, data, *parents).tests
+        return apply_operator(theirs, ours, repaired, key, data, *parents).tests
 
     def _finish(self, genomes: Genome, fitness: jax.Array, before: State) -> tuple[State, Metrics]:
         return State(genomes, fitness, before.age + 1, before.signature), Metrics(

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpuevo.tables.columns import CategoricalColumn
-from gpuevo.tables.conditions import Among, Condition, both, narrowed, shown
+from gpuevo.tables.conditions import Among, Condition, both, narrowed
 from gpuevo.tables.schema import Schema
+from gpuevo.text import format_text
 
 Values = Mapping[int, np.ndarray]
 
@@ -101,7 +102,7 @@ class Tree:
         """Return, for each row, the path that decides it as text, with the leaf's number as `apply` gives it."""
         texts = []
         for leaf in self.leaves:
-            tests, label = " and ".join(map(self._worded, self.path(leaf).values())), shown(self.label(leaf))
+            tests, label = " and ".join(map(self._worded, self.path(leaf).values())), format_text(self.label(leaf))
             texts.append(f"leaf {leaf}: if {tests} then {label}" if tests else f"leaf {leaf}: always {label}")
         return np.array(texts, object)[self._leaf_places(X)]
 
@@ -152,7 +153,7 @@ class Tree:
         def lines(node: int, text: str, lead: str, indent: str) -> Iterator[str]:
             counts = self.schema.shown_counts(self.counts[node])
             if node not in self.conditions:
-                yield f"{lead}{text} -> {shown(self.label(node))}  [{counts}]"
+                yield f"{lead}{text} -> {format_text(self.label(node))}  [{counts}]"
                 return
             yield f"{lead}{text}  [{counts}]" if node == 0 else lead + text
             yield from lines(2 * node + 1, self.branch_text(2 * node + 1), indent + "|-- ", indent + "|   ")

@@ -7,7 +7,7 @@ from gpuevo.bitmaps.counting import cover
 from gpuevo.bitmaps.sampling import mixed_dipole, separating_test, shifted_test
 from gpuevo.bitmaps.table import Table
 from gpuevo.bitmaps.tally import errors, majority
-from gpuevo.engine.draws import is_one_of, pick, uniforms
+from gpuevo.engine.random import categorical, is_one_of, uniforms
 from gpuevo.trees.genome import LEAF, Genome, cut, graft, path, set_test, slots
 from gpuevo.trees.refitting import refit
 
@@ -32,9 +32,9 @@ def crossover(key: jax.Array, genome: Genome, other: Genome, table: Table) -> Ge
     draw = uniforms(key, 3)
     upper = slice(len(genome.tests) // 2)  # the slots that can hold a test
     # The root is chosen only in a single leaf: whole copies would soon leave one tree in every slot.
-    node = pick(next(draw), (genome.tests[upper] >= LEAF) & (slots(genome.tests)[upper] > 0))
+    node = categorical(next(draw), (genome.tests[upper] >= LEAF) & (slots(genome.tests)[upper] > 0))
     in_place = (next(draw) < 0.5) & (other.tests[node] >= 0)
-    source = jnp.where(in_place, node, pick(next(draw), other.tests[upper] >= 0))
+    source = jnp.where(in_place, node, categorical(next(draw), other.tests[upper] >= 0))
     return genome._replace(tests=graft(genome.tests, node, other.tests, source))
 
 
@@ -50,13 +50,13 @@ def mutation(key: jax.Array, genome: Genome, table: Table, *, survey: jax.Array)
     grandparent = (tests[1::2] >= 0) | (tests[2::2] >= 0)
 
     possible: dict[str, jax.Array | bool] = {"split": can_grow.any(), "regrow": True}
-    move = pick(next(draw), jnp.stack([share * possible.get(name, inner[0]) for name, share in MOVES.items()]))
+    move = categorical(next(draw), jnp.stack([share * possible.get(name, inner[0]) for name, share in MOVES.items()]))
 
     def is_(*names: str) -> jax.Array:
         return is_one_of(move, list(MOVES), names)
 
     low = can_grow | inner & (~grandparent | (next(draw) < HIGH_REGROWTH))
-    node = pick(next(draw), jnp.where(is_("split"), can_grow * wrong, jnp.where(is_("regrow"), low, inner)))
+    node = categorical(next(draw), jnp.where(is_("split"), can_grow * wrong, jnp.where(is_("regrow"), low, inner)))
     dipole = mixed_dipole(next(draw), table, cover(table.sample, path(tests, node)))
     uniform = next(draw)
     test = jnp.where(

@@ -10,7 +10,7 @@ from gpuevo.bitmaps.packing import everywhere
 from gpuevo.bitmaps.sampling import sample_bitmaps, two_classes
 from gpuevo.bitmaps.splitting import Goal, best_test
 from gpuevo.bitmaps.table import Table, class_counts
-from gpuevo.engine.draws import spread
+from gpuevo.engine.random import expand_uniform
 from gpuevo.trees.genome import level, max_depth, path
 
 LOOKAHEAD = 3  # levels of tests read under each child; deeper subtrees are stood in for by their majority
@@ -31,7 +31,7 @@ def refit(
     Over subtrees, whose slots predict `labels`, it sends each row to the side that gets it right. At a leaf,
     or over two leaves, it parts two of the classes there, either way round.
     """
-    drawn = spread(uniform, 4)
+    drawn = expand_uniform(uniform, 4)
     sample = table.sample
     word_class = sample.word_class
     inside = cover(sample, path(tests, node))

@@ -11,8 +11,9 @@ from typing import Any
 
 import gpuevo
 from gpuevo.engine.memory import budget_bytes
-from gpuevo.itemsets import Itemsets, exact
+from gpuevo.itemsets import Itemsets
 from gpuevo.itemsets.collecting import Collector, Wanted
+from gpuevo.itemsets.exact import search as exact
 from gpuevo.itemsets.projections import root
 from reproductions.public_data import database_file, exact_counts
 from reproductions.records import arguments, record, timed

@@ -10,7 +10,7 @@ from jax import lax
 
 from gpuevo import itemsets
 from gpuevo.itemsets import operators
-from gpuevo.itemsets.baskets import measure
+from gpuevo.itemsets.evolution.baskets import measure
 from reproductions.itemsets.setting import ALGORITHMS, Case, cases, prepared, search_exactly
 from reproductions.measuring import compiled, in_threads, milliseconds
 from reproductions.records import timed

@@ -9,12 +9,14 @@ from jax import lax
 
 import gpuevo
 from gpuevo import patterns
-from gpuevo.engine.selection import either, take
-from gpuevo.io import generated
-from gpuevo.patterns import local_search, paper_operators, stack, typed
+from gpuevo.datasets import generated
+from gpuevo.engine.pytrees import take, tree_where
+from gpuevo.patterns import local_search
+from gpuevo.patterns.device import typed
 from gpuevo.patterns.evidence import cautious_edge
 from gpuevo.patterns.genome import decode_pattern
-from gpuevo.patterns.postfix import encode_program
+from gpuevo.patterns.paper import operators, stack
+from gpuevo.patterns.paper.postfix import encode_program
 from reproductions.records import timed
 
 STARTS, ROUNDS = 16, 3
@@ -28,7 +30,7 @@ def by_gradient(data: Any, genomes: patterns.Genome) -> jax.Array:
     def once(_: int, best: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
         tuned = jax.vmap(lambda genome: local_search.tune(genome, data, FITNESS))(best[0])
         fitness = FITNESS(typed.evaluate(data, tuned))
-        return either(fitness > best[1], (tuned, fitness), best)
+        return tree_where(fitness > best[1], (tuned, fitness), best)
 
     return lax.fori_loop(0, ROUNDS, once, (genomes, FITNESS(typed.evaluate(data, genomes))))[0]
 
@@ -36,7 +38,7 @@ def by_gradient(data: Any, genomes: patterns.Genome) -> jax.Array:
 @jax.jit
 def by_steps(data: Any, programs: Any) -> tuple[Any, jax.Array]:
     evaluate = functools.partial(stack.evaluate, data)
-    return lax.map(lambda program: paper_operators.local_search(program, data, evaluate, FITNESS)[::2], programs)
+    return lax.map(lambda program: operators.local_search(program, data, evaluate, FITNESS)[::2], programs)
 
 
 def constants(full: bool) -> dict[str, Any]:

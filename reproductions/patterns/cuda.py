@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuevo.patterns.postfix import ADD, AND, CONSTANT, LESS, MOST_NODES, NOT, TERM, Program
-from gpuevo.patterns.series import Series
+from gpuevo.patterns.device.series import Series
+from gpuevo.patterns.paper.postfix import ADD, AND, CONSTANT, LESS, MOST_NODES, NOT, TERM, Program
 from reproductions.records import timed
 
 THREADS, BLOCKS, DEPTH = 512, 256, 8  # the first two are the paper's

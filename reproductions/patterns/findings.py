@@ -6,8 +6,8 @@ import numpy as np
 
 import gpuevo
 from gpuevo import patterns
-from gpuevo.app.mining_patterns import score_patterns
-from gpuevo.io import generated
+from gpuevo.app.mining.patterns import score_patterns
+from gpuevo.datasets import generated
 from reproductions.public_data import data_file
 from reproductions.records import arguments, record, timed
 

@@ -6,7 +6,7 @@ import jax
 
 import gpuevo
 from gpuevo import patterns
-from gpuevo.io import generated
+from gpuevo.datasets import generated
 from gpuevo.patterns.panel import as_panel
 from reproductions.patterns.findings import described, korean_panel
 

@@ -11,14 +11,15 @@ from jax import lax
 
 import gpuevo
 from gpuevo import patterns
-from gpuevo.engine.selection import take
-from gpuevo.io import generated
-from gpuevo.patterns import stack, typed
+from gpuevo.datasets import generated
+from gpuevo.engine.pytrees import take
+from gpuevo.patterns.device import typed
 from gpuevo.patterns.evidence import cautious_edge
 from gpuevo.patterns.genome import decode_pattern
 from gpuevo.patterns.matching import OPERATIONS
 from gpuevo.patterns.panel import as_panel
-from gpuevo.patterns.postfix import ADD, AND, LESS, NOT, PADDING, SYMBOLS, TERM, encode_program
+from gpuevo.patterns.paper import stack
+from gpuevo.patterns.paper.postfix import ADD, AND, LESS, NOT, PADDING, SYMBOLS, TERM, encode_program
 from reproductions.patterns import cuda
 from reproductions.records import timed
 

@@ -9,7 +9,7 @@ from jax import lax
 
 import gpuevo
 from gpuevo import rules
-from gpuevo.engine.selection import either
+from gpuevo.engine.pytrees import tree_where
 from reproductions.measuring import in_threads, listed, seed_keys
 from reproductions.rules import published
 from reproductions.rules.setting import TABLES, fold_masks, populations, table, training_masks
@@ -44,7 +44,7 @@ def scored_runs(keys: jax.Array, masks: jax.Array, algorithm: rules.PGA, data: A
 
 def active_donations(key: jax.Array, rule: Any, fitter: Any, data: Any) -> Any:
     """The paper's crossover, except that an inactive condition is never passed on, as in the authors' code."""
-    return either((fitter.average_coverage > rule.average_coverage) & fitter.genes.active, fitter, rule)
+    return tree_where((fitter.average_coverage > rule.average_coverage) & fitter.genes.active, fitter, rule)
 
 
 @functools.cache

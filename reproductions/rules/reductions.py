@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gpuevo.bitmaps.layout import power_of_two
+from gpuevo.engine.sizes import ceil_div, power_of_two
 from reproductions.measuring import listed, milliseconds
 from reproductions.rules.setting import TABLES, populations, table
 
@@ -45,7 +45,7 @@ def _time_kernels(module: Any, rows: int, width: int) -> dict[str, float]:
 
     cells = (cupy.arange(rows * width, dtype=np.int32) % 13 % 2).reshape(rows, width)
     expected, figures = cells.sum(axis=1), {}
-    launch = (-(-rows // BLOCK_ROWS),), (BLOCK_ROWS, power_of_two(width))
+    launch = (ceil_div(rows, BLOCK_ROWS),), (BLOCK_ROWS, power_of_two(width))
     for name in ("interleaved", "folded"):
         kernel, sums = module.get_function(name), cupy.zeros(rows, np.int32)
         arguments = cells.copy(), np.int32(rows), np.int32(width), sums

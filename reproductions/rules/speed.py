@@ -11,8 +11,9 @@ from jax import lax
 import gpuevo
 from gpuevo import rules
 from gpuevo.bitmaps.counting import count
-from gpuevo.io.generated import planted_tree, poker_hands
-from gpuevo.rules import coverage, pga
+from gpuevo.datasets.generated import planted_tree, poker_hands
+from gpuevo.rules.paper import algorithm as pga
+from gpuevo.rules.paper import coverage
 from reproductions.records import arguments, record, timed
 
 

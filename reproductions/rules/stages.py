@@ -10,7 +10,8 @@ import numpy as np
 
 from gpuevo import rules
 from gpuevo.bitmaps.counting import count
-from gpuevo.rules import coverage, pga
+from gpuevo.rules.paper import algorithm as pga
+from gpuevo.rules.paper import coverage
 from reproductions.measuring import compiled, in_c, in_threads, listed, milliseconds
 from reproductions.rules.setting import TABLES, populations, table, training_masks
 

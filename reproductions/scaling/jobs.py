@@ -9,7 +9,7 @@ import numpy as np
 
 import gpuevo
 from gpuevo import itemsets, patterns, rules, trees
-from gpuevo.io import generated
+from gpuevo.datasets import generated
 from gpuevo.itemsets.transactions import from_entries
 
 ALGORITHMS: dict[str, Any] = {

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from gpuevo import trees
+from gpuevo.datasets.generated import board, planted_tree
 from gpuevo.engine.memory import budget_bytes
-from gpuevo.io.generated import board, planted_tree
 from reproductions.records import arguments, record, timed
 from reproductions.scaling.jobs import compiled_together
 

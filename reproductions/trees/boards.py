@@ -5,7 +5,7 @@ import numpy as np
 
 import gpuevo
 from gpuevo import trees
-from gpuevo.io.generated import board
+from gpuevo.datasets.generated import board
 from reproductions.records import arguments, record
 
 CASES = {

@@ -14,8 +14,9 @@ from jax import lax
 
 from gpuevo import trees
 from gpuevo.bitmaps.counting import _count_chunks
-from gpuevo.trees import fitness, paper
+from gpuevo.trees import fitness
 from gpuevo.trees.genome import any_above
+from gpuevo.trees.paper import algorithm as paper
 from reproductions.measuring import in_threads, milliseconds
 from reproductions.records import timed
 from reproductions.trees.scaling import Shape, for_each, generations, prepared

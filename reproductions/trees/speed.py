@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from gpuevo import trees
+from gpuevo.datasets.generated import board, planted_tree
 from gpuevo.engine.memory import budget_bytes
-from gpuevo.io.generated import board, planted_tree
 from reproductions.records import arguments, record, timed
 from reproductions.trees.baselines import Routing
 from reproductions.trees.scaling import compile_run

@@ -13,8 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import gpuevo
-from gpuevo.app import search, tuning
-from gpuevo.engine.run import drive
+from gpuevo.app.estimators import cross_validation
+from gpuevo.engine import search
+from gpuevo.engine.driver import drive
 
 # Each estimator, small, with the size of a model that has no condition.
 ESTIMATORS = {
@@ -113,9 +114,9 @@ def test_ctrl_c_while_choosing_alpha_keeps_a_model(make, monkeypatch, press_ctrl
 
 
 def test_agreement_beyond_chance():
-    assert tuning.agrees_beyond_chance(np.array([[430.0, 60], [130, 80]]))
-    assert not tuning.agrees_beyond_chance(np.array([[490.0, 0], [210, 0]]))
-    assert not tuning.agrees_beyond_chance(np.array([[185.0, 165], [165, 185]]))
+    assert cross_validation.agrees_beyond_chance(np.array([[430.0, 60], [130, 80]]))
+    assert not cross_validation.agrees_beyond_chance(np.array([[490.0, 0], [210, 0]]))
+    assert not cross_validation.agrees_beyond_chance(np.array([[185.0, 165], [165, 185]]))
 
 
 def test_a_table_too_small_for_folds_is_fitted(make):

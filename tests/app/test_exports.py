@@ -25,9 +25,9 @@ from random_models import (
     schema_of,
 )
 
-from gpuevo.app.itemset_output import write_itemsets
-from gpuevo.tables.conditions import Among, Range, shown
-from gpuevo.tables.quoting import csv_cell, plot_text
+from gpuevo.app.cli.reports.itemsets import write_itemsets
+from gpuevo.tables.conditions import Among, Range
+from gpuevo.text import csv_cell, format_text, plot_text
 from gpuevo.trees.model import Tree
 
 X, y = awkward_table()
@@ -96,7 +96,7 @@ def test_graphviz_draws_names_as_they_are():
     assert drawn.returncode == 0, drawn.stderr
     nodes = [each for each in ElementTree.fromstring(drawn.stdout).iter() if each.get("class") == "node"]
     texts = {int(node[0].text): " ".join(line.text for line in node.findall("{*}text")) for node in nodes}
-    assert [texts[node] for node in conditions] == [f"{shown(name)} <= 1.5" for name in names]
+    assert [texts[node] for node in conditions] == [f"{format_text(name)} <= 1.5" for name in names]
     assert len(texts) == len(tree.counts)
 
 

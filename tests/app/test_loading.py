@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from samples import ROOT
 
 import gpuevo
-from gpuevo.app.itemset_output import write_itemsets
+from gpuevo.app.cli.reports.itemsets import write_itemsets
 from gpuevo.app.saving import documents, itemsets
 from gpuevo.app.saving.kinds import KINDS
 from gpuevo.app.saving.values import SPELLINGS

@@ -6,8 +6,8 @@ import pytest
 from samples import ROOT, mixed_table, random_baskets, small_panel
 
 import gpuevo
-from gpuevo.app import evolving_itemsets
-from gpuevo.engine import checkpoints
+from gpuevo.engine.checkpoints import checkpoint
+from gpuevo.itemsets.evolution import driver
 
 TABLE, PANEL, BASKETS = (
     mixed_table(),
@@ -37,13 +37,13 @@ def patterns(panel=PANEL, **options):
 @pytest.fixture
 def written(monkeypatch):
     """The content of every checkpoint, with one written after every chunk."""
-    contents, write = [], checkpoints._write
+    contents, write = [], checkpoint.write_archive
     monkeypatch.setattr(
-        checkpoints, "_write", lambda path, notes: write(path, notes) or contents.append(path.read_bytes())
+        checkpoint, "write_archive", lambda path, notes: write(path, notes) or contents.append(path.read_bytes())
     )
-    monkeypatch.setattr(checkpoints, "INTERVAL", 0)
-    monkeypatch.setattr(checkpoints, "WRITING_SHARE", float("inf"))
-    monkeypatch.setattr(evolving_itemsets, "ROUND_GENERATIONS", 3)
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+    monkeypatch.setattr(checkpoint, "WRITING_SHARE", float("inf"))
+    monkeypatch.setattr(driver, "ROUND_GENERATIONS", 3)
     return contents
 
 
@@ -61,8 +61,10 @@ def test_from_any_moment(search, changes, written, tmp_path, capsys):
 
 
 def test_after_ctrl_c_while_choosing_alpha(written, tmp_path, monkeypatch, press_ctrl_c):
-    write = checkpoints._write
-    monkeypatch.setattr(checkpoints, "_write", lambda *given: write(*given) or (len(written) == 9 and press_ctrl_c()))
+    write = checkpoint.write_archive
+    monkeypatch.setattr(
+        checkpoint, "write_archive", lambda *given: write(*given) or (len(written) == 9 and press_ctrl_c())
+    )
     early = tree(checkpoint=tmp_path / "checkpoint")
     assert early != tree(checkpoint=tmp_path / "checkpoint") == tree()
 
@@ -79,7 +81,7 @@ def test_the_stored_thresholds_and_seed_hold(tmp_path):
 
 @pytest.mark.parametrize("closed", [False, True])
 def test_an_exact_search_goes_on_from_any_batch(closed, written, tmp_path, monkeypatch):
-    monkeypatch.setattr("gpuevo.itemsets.exact.BATCH_ENTRIES", 400)
+    monkeypatch.setattr("gpuevo.itemsets.exact.search.BATCH_ENTRIES", 400)
     options = {"top_k": None, "min_utility": 500, "method": "exact", "closed": closed}
     unbroken, path = itemsets(**options), tmp_path / "checkpoint"
     assert itemsets(**options, checkpoint=path) == unbroken
@@ -94,7 +96,7 @@ def test_an_exact_search_goes_on_from_any_batch(closed, written, tmp_path, monke
 
 def test_a_finished_exact_search_is_not_repeated(tmp_path, monkeypatch):
     first = itemsets(method="exact", checkpoint=tmp_path / "checkpoint")
-    monkeypatch.setattr("gpuevo.itemsets.exact.search", None)
+    monkeypatch.setattr("gpuevo.itemsets.exact.search.search", None)
     assert itemsets(method="exact", checkpoint=tmp_path / "checkpoint") == first
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from samples import mixed_table
 
-from gpuevo.app.understanding import understand
+from gpuevo.app.cli.column_checks import understand
 
 X, Y = mixed_table()
 TABLE = X.assign(label=Y)

@@ -15,8 +15,8 @@ from gpuevo.bitmaps.counting import count
 from gpuevo.bitmaps.index import Run, in_batches, share_shape, whole_blocks
 from gpuevo.bitmaps.layout import arrange
 from gpuevo.bitmaps.packing import pack, unpack
-from gpuevo.engine.draws import uniform
-from gpuevo.io.generated import board
+from gpuevo.datasets.generated import board
+from gpuevo.engine.random import uniform
 
 X, y = mixed_table()
 

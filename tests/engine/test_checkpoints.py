@@ -16,8 +16,9 @@ import numpy as np
 import pytest
 
 import gpuevo
-from gpuevo.engine import checkpoints, run
-from gpuevo.engine.identity import described
+from gpuevo.engine import driver
+from gpuevo.engine.checkpoints import checkpoint
+from gpuevo.engine.checkpoints.identity import to_json
 
 if __name__ != "__main__":  # the program does without what takes long to import
     from samples import assert_same, start_python, wait_for
@@ -74,7 +75,7 @@ def flip_a_bit(path):
 
 def from_the_future(path):
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("checkpoint.json", json.dumps({"format": "gpuevo checkpoint", "version": 2}))
+        archive.writestr("checkpoint.json", json.dumps({"format": "gpuevo checkpoint", "version": 99}))
 
 
 @pytest.mark.parametrize(
@@ -88,7 +89,7 @@ def from_the_future(path):
         (flip_a_bit, {}, "cut off or damaged"),
         (lambda path: path.write_text(""), {}, "cut off or damaged"),
         (lambda path: path.write_text("my notes"), {}, "some other kind of file"),
-        (from_the_future, {}, "version 2, from a newer gpuevo"),
+        (from_the_future, {}, "version 99, from a newer gpuevo"),
     ],
 )
 def test_a_checkpoint_that_does_not_fit_is_refused_and_left_untouched(tmp_path, spoil, changes, cause):
@@ -108,8 +109,8 @@ def test_a_function_is_known_by_its_text_and_by_what_it_holds():
     def other(tally):
         return -tally
 
-    assert described(weighing(1)) == described(weighing(1)) != described(weighing(2))
-    assert described(other) != described(lambda tally: tally)
+    assert to_json(weighing(1)) == to_json(weighing(1)) != to_json(weighing(2))
+    assert to_json(other) != to_json(lambda tally: tally)
 
 
 def test_a_bad_path_is_found_before_the_run(tmp_path):
@@ -131,7 +132,7 @@ def test_a_full_disk_keeps_the_last_good_one(tmp_path, monkeypatch):
 
 
 def stored_generation(path):
-    return int(checkpoints.Checkpoint(path).notes["run/0.generation"])
+    return int(checkpoint.Checkpoint(path).entries["run/0.generation"])
 
 
 def test_killed_at_20_random_moments_and_then_asked_to_stop(tmp_path):
@@ -158,7 +159,7 @@ def test_killed_at_20_random_moments_and_then_asked_to_stop(tmp_path):
 
 
 def test_sigterm_saves_before_it_ends_the_process(tmp_path, monkeypatch):
-    chunk, reached, endings = run._chunk, [], []
+    chunk, reached, endings = driver._chunk, [], []
 
     def terminating(*given):
         reached.append(int((ran := chunk(*given))[0].generation))
@@ -166,7 +167,7 @@ def test_sigterm_saves_before_it_ends_the_process(tmp_path, monkeypatch):
             signal.getsignal(signal.SIGTERM)(signal.SIGTERM, None)
         return ran
 
-    monkeypatch.setattr(run, "_chunk", terminating)
+    monkeypatch.setattr(driver, "_chunk", terminating)
     monkeypatch.setattr(signal, "raise_signal", lambda _: endings.append(stored_generation(tmp_path / "run")))
     walk(tmp_path / "run", 10**6)
     assert endings[0] == reached[2] > reached[1]
@@ -174,6 +175,6 @@ def test_sigterm_saves_before_it_ends_the_process(tmp_path, monkeypatch):
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    checkpoints.INTERVAL, checkpoints.WRITING_SHARE, run.LONGEST_CHUNK = 0, float("inf"), 2
+    checkpoint.INTERVAL, checkpoint.WRITING_SHARE, driver.LONGEST_CHUNK = 0, float("inf"), 2
     input()
     print(walk(sys.argv[1], 10**6)[2])

@@ -71,9 +71,9 @@ def test_every_algorithm_migrates_and_decodes(name):
     ]
     state = jax.eval_shape(islands.init, KEY, data)._replace(islands=jax.tree.map(lambda *both: np.stack(both), *runs))
     assert jax.eval_shape(islands.step, KEY, state._replace(age=jnp.int32(0)), data)[1].progress.shape == ()
-    standing = jax.vmap(islands._standing)(state.islands)
-    moved = state.islands._replace(**jax.jit(islands._migrated)(islands._individuals(state.islands), standing))
-    np.testing.assert_array_equal(jax.vmap(islands._standing)(moved).max(axis=-1)[0], standing.max(axis=(0, -1)))
+    standing = jax.vmap(islands._fitness)(state.islands)
+    moved = state.islands._replace(**jax.jit(islands._migrate)(islands._individuals(state.islands), standing))
+    np.testing.assert_array_equal(jax.vmap(islands._fitness)(moved).max(axis=-1)[0], standing.max(axis=(0, -1)))
     decoded, single = islands.decode(state._replace(age=0), schema), [algorithm.decode(run, schema) for run in runs]
     if name.startswith("PHUIGA"):
         assert set(decoded) == {*single[0], *single[1]}

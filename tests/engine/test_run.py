@@ -9,9 +9,9 @@ import pytest
 from samples import KEY, assert_same
 
 import gpuevo
-from gpuevo.engine import run as run_module
+from gpuevo.engine import driver
+from gpuevo.engine.driver import Limits
 from gpuevo.engine.interrupts import interrupts
-from gpuevo.engine.run import Limits
 
 
 class Climber(NamedTuple):
@@ -51,7 +51,7 @@ def test_an_object_that_is_no_pytree_runs_and_its_changes_are_seen():
 
 @pytest.mark.parametrize("chunk_seconds", [0, 10])
 def test_patience_stops_at_the_same_generation_whatever_the_chunks(monkeypatch, chunk_seconds):
-    monkeypatch.setattr(run_module, "CHUNK_SECONDS", chunk_seconds)
+    monkeypatch.setattr(driver, "CHUNK_SECONDS", chunk_seconds)
     reached = int(gpuevo.evolve(KEY, Climber(), 20.0, 200).history.progress.argmax()) + 1
     result = gpuevo.run(KEY, Climber(), 20.0, patience=7)
     assert result.generation == reached + 7
@@ -67,7 +67,7 @@ def test_run_compiles_once_for_any_limits(compilations):
 
 def drive(limits, advance):
     with interrupts() as interrupted:
-        return run_module.drive(KEY, Climber(), 1e9, limits, None, advance, interrupted)
+        return driver.drive(KEY, Climber(), 1e9, limits, None, advance, interrupted)
 
 
 def test_a_time_limit_ends_a_run_that_has_no_other_end():

@@ -7,8 +7,8 @@ import pytest
 from samples import KEY
 
 import gpuevo
-from gpuevo.engine import draws
-from gpuevo.engine.selection import crowding_bar, keep_elite
+from gpuevo.engine import random
+from gpuevo.engine.survival import acceptance_threshold, keep_elite
 
 DRAWS = 40_000
 
@@ -37,20 +37,22 @@ def test_the_elite_replace_the_first_children():
 
 def test_crowding_lets_worse_children_in_by_heat_but_never_over_the_best():
     parents = jnp.ones(DRAWS).at[7].set(2.0)
-    assert (parents - 0.1 >= crowding_bar(KEY, parents, 0.1)).mean() == pytest.approx(np.exp(-1), abs=0.01)
-    assert crowding_bar(KEY, parents, 1e6)[7] == 2
-    assert (crowding_bar(KEY, parents, 0.0) == parents).all()
+    assert (parents - 0.1 >= acceptance_threshold(KEY, parents, 0.1)).mean() == pytest.approx(np.exp(-1), abs=0.01)
+    assert acceptance_threshold(KEY, parents, 1e6)[7] == 2
+    assert (acceptance_threshold(KEY, parents, 0.0) == parents).all()
 
 
 @pytest.mark.parametrize("weights", [[0.0, 1, 2, 0, 5], [True, False, True, True, False]])
 def test_pick_follows_its_weights(weights):
-    picked = jax.vmap(draws.pick, (0, None))(draws.uniform(KEY, DRAWS), jnp.array(weights))
+    picked = jax.vmap(random.categorical, (0, None))(random.uniform(KEY, DRAWS), jnp.array(weights))
     np.testing.assert_allclose(np.bincount(picked, minlength=5) / DRAWS, np.divide(weights, sum(weights)), atol=0.01)
 
 
 def test_draws_from_split_keys_are_uniform_and_unrelated():
-    numbers = np.asarray(jax.vmap(lambda key: draws.uniform(key, 4))(draws.split(KEY, DRAWS)))
-    numbers = np.column_stack([numbers, jax.vmap(draws.spread, (0, None))(numbers[:, 0], 3), np.roll(numbers[:, 0], 1)])
+    numbers = np.asarray(jax.vmap(lambda key: random.uniform(key, 4))(random.split(KEY, DRAWS)))
+    numbers = np.column_stack(
+        [numbers, jax.vmap(random.expand_uniform, (0, None))(numbers[:, 0], 3), np.roll(numbers[:, 0], 1)]
+    )
     assert 0 < numbers.min() < numbers.max() < 1
     np.testing.assert_allclose(np.quantile(numbers, [0.1, 0.5, 0.9], axis=0).T, [[0.1, 0.5, 0.9]] * 8, atol=0.01)
     np.testing.assert_allclose(np.corrcoef(numbers.T), np.eye(8), atol=0.02)

@@ -15,7 +15,7 @@ import pytest
 
 import gpuevo
 from gpuevo import datasets
-from gpuevo.io.datasets.entries import ENTRIES, Entry
+from gpuevo.datasets.entries import ENTRIES, Entry
 from reproductions.public_data import data_folder
 
 TABLE = b"7,1.5,red,yes\n8,2.5,blue,no\n9,?,red,no\n"

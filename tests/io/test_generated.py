@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from samples import public
 
-from gpuevo.io.generated import planted_tree, poker_classes, poker_hands
+from gpuevo.datasets.generated import planted_tree, poker_classes, poker_hands
 
 
 def test_poker_classes_are_the_publishers():

@@ -14,7 +14,8 @@ import pytest
 from samples import python
 
 import gpuevo
-from gpuevo.io import delimited, sources
+from gpuevo.io import sources
+from gpuevo.io.formats import delimited
 from gpuevo.io.names import find_column
 from gpuevo.io.options import Reading
 from gpuevo.io.table import load, read_columns

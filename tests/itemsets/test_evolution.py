@@ -11,9 +11,10 @@ from samples import KEY, STEPS, as_dict, every_itemset, random_baskets
 
 import gpuevo
 from gpuevo import itemsets
-from gpuevo.itemsets import baskets as device
-from gpuevo.itemsets import operators, phuiga, table
-from gpuevo.itemsets.placing import build_baskets, promising_items
+from gpuevo.itemsets import operators, phuiga
+from gpuevo.itemsets.evolution import baskets as device
+from gpuevo.itemsets.evolution import table
+from gpuevo.itemsets.evolution.building import build_baskets, promising_items
 
 PROFITS = {"a": 3, "b": 2, "c": 1, "d": 4, "e": 2, "f": 5}
 QUANTITIES = [
@@ -141,7 +142,7 @@ def test_evolving_keeps_to_a_length_and_to_the_best_when_too_many_qualify():
 
 
 def test_auto_evolves_from_what_exact_search_had(monkeypatch):
-    monkeypatch.setattr("gpuevo.app.mining_itemsets.AUTO_SECONDS", 0)
+    monkeypatch.setattr("gpuevo.app.mining.itemsets.AUTO_SECONDS", 0)
     found = gpuevo.mine_itemsets(BASKETS, min_utility=LEAST, generations=30)
     assert as_dict(found) == ANSWER
     assert not found.complete

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from samples import as_dict, every_itemset, public, random_baskets
 
 import gpuevo
-from gpuevo.itemsets import Itemsets, Transactions, dense_search, exact, projections
+from gpuevo.itemsets import Itemsets, Transactions, projections
 from gpuevo.itemsets.collecting import Collector, Wanted
+from gpuevo.itemsets.exact import dense_search
+from gpuevo.itemsets.exact import search as exact
 from gpuevo.itemsets.model import Finds
 
 seeds = st.integers(0, 10_000)
@@ -131,7 +133,7 @@ def test_an_answer_that_explodes_keeps_the_best_and_says_so():
 
 
 def test_fewer_are_kept_of_long_itemsets(monkeypatch):
-    monkeypatch.setattr("gpuevo.app.mining_itemsets.MOST_ENTRIES", 4000)
+    monkeypatch.setattr("gpuevo.app.mining.itemsets.MOST_ENTRIES", 4000)
     found = gpuevo.mine_itemsets([{item: 2**item for item in range(40)}], min_utility=1)
     assert not found.complete
     assert 0 < len(found) < 1000

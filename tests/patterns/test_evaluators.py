@@ -12,10 +12,11 @@ from samples import KEY
 
 import gpuevo
 from gpuevo import patterns
-from gpuevo.engine.selection import take
-from gpuevo.patterns import paper_operators, postfix, stack, typed
+from gpuevo.engine.pytrees import take
+from gpuevo.patterns.device import typed
 from gpuevo.patterns.evidence import attractiveness, cautious_edge
 from gpuevo.patterns.genome import decode_pattern, nodes, repair
+from gpuevo.patterns.paper import operators, postfix, stack
 
 OUTCOMES = (PANEL.groupby("series")["a"].shift(-2) - PANEL["a"]).to_numpy()
 
@@ -75,14 +76,12 @@ def test_the_papers_operators_keep_programs_whole_and_within_63_nodes():
     @jax.jit
     def breed(key, programs):
         keys, mates = jax.random.split(key, (2, 64)), jax.tree.map(lambda part: jnp.roll(part, 1, 0), programs)
-        children = jax.vmap(paper_operators.crossover, (0, 0, 0, None))(keys[0], programs, mates, data)
-        children = jax.vmap(paper_operators.mutation, (0, 0, None))(keys[1], children, data)
+        children = jax.vmap(operators.crossover, (0, 0, 0, None))(keys[0], programs, mates, data)
+        children = jax.vmap(operators.mutation, (0, 0, None))(keys[1], children, data)
         larger = jnp.argsort(-children.size)[jnp.arange(64) % 32]
         return take(children, larger), jax.vmap(postfix.is_well_formed)(children)
 
-    programs = jax.jit(jax.vmap(lambda drawn: paper_operators.random_tree(drawn, True, data)))(
-        np.linspace(0.01, 0.99, 64)
-    )
+    programs = jax.jit(jax.vmap(lambda drawn: operators.random_tree(drawn, True, data)))(np.linspace(0.01, 0.99, 64))
     assert 3 <= programs.size.min() < programs.size.max() <= 15
     for key in jax.random.split(KEY, 25):
         programs, whole = breed(key, programs)
@@ -99,11 +98,11 @@ def test_the_papers_local_search_ends_where_no_step_improves():
         functools.partial(stack.evaluate, data),
         lambda evidence: attractiveness(evidence, 20, data.worst),
     )
-    search = jax.jit(lambda program: paper_operators.local_search(program, data, evaluate, fitness))
+    search = jax.jit(lambda program: operators.local_search(program, data, evaluate, fitness))
     best, evidence, count = search(start)
     assert fitness(evidence) > fitness(evaluate(start))
     assert evidence.matches >= 20
-    steps = paper_operators._steps(best, data)[1].sum()
+    steps = operators._steps(best, data)[1].sum()
     again, _, tried = search(best)
     assert count > tried == 1 + steps
     assert postfix.decode_program(again, schema) == postfix.decode_program(best, schema)

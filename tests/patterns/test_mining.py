@@ -10,7 +10,8 @@ from samples import KEY, prepare_panel, small_panel
 
 import gpuevo
 from gpuevo import patterns
-from gpuevo.patterns import local_search, typed
+from gpuevo.patterns import local_search
+from gpuevo.patterns.device import typed
 from gpuevo.patterns.evidence import cautious_edge
 from gpuevo.patterns.language import COMPARISONS
 from gpuevo.patterns.matching import truth

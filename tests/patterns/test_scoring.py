@@ -5,7 +5,7 @@ from samples import ROOT, public, small_panel
 from scipy.signal import lfilter
 
 import gpuevo
-from gpuevo.io import generated
+from gpuevo.datasets import generated
 from gpuevo.patterns.statistics import significant
 
 PANEL = small_panel()

@@ -8,7 +8,8 @@ from samples import KEY, STEPS, mixed_table
 
 import gpuevo
 from gpuevo import rules
-from gpuevo.rules import coverage, pga
+from gpuevo.rules.paper import algorithm as pga
+from gpuevo.rules.paper import coverage
 
 PAPER = rules.PGA.paper()
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import mixed_table
 
-from gpuevo.io.generated import board
+from gpuevo.datasets.generated import board
 from gpuevo.tables.columns import CategoricalColumn, NumericColumn
 from gpuevo.tables.encoding import encode
 from gpuevo.tables.thresholds import between, choose_thresholds

@@ -7,10 +7,11 @@ import pytest
 from samples import KEY
 
 from gpuevo import trees
-from gpuevo.io.generated import board
-from gpuevo.trees import ABSENT, LEAF, paper_operators
+from gpuevo.datasets.generated import board
+from gpuevo.trees import ABSENT, LEAF
 from gpuevo.trees.fitness import recount
 from gpuevo.trees.genome import repair
+from gpuevo.trees.paper import operators
 
 KEYS = jax.random.split(KEY, 1500)
 X, y = board(1000)
@@ -32,7 +33,7 @@ def test_the_defaults_are_the_papers():
 
 
 def test_growing_parts_mixed_nodes_at_class_boundaries(data):
-    tests = jax.jit(jax.vmap(lambda key: paper_operators.grow(key, data, 3)))(KEYS[:50])
+    tests = jax.jit(jax.vmap(lambda key: operators.grow(key, data, 3)))(KEYS[:50])
     tests, counts = jax.device_get(recount(data, tests))
     assert np.isin(tests[tests >= 0], data.tests.boundaries).all()
     assert (counts[tests >= 0][:, :2] > 0).all()
@@ -42,7 +43,7 @@ def test_growing_parts_mixed_nodes_at_class_boundaries(data):
 
 def test_mutation_has_every_variant_and_prefers_low_nodes(data):
     parent = jax.tree.map(lambda leaf: leaf[0], counted(data, [330, 1330, 660]))
-    children = np.asarray(jax.jit(jax.vmap(lambda key: paper_operators.mutation(key, parent, data).tests))(KEYS))
+    children = np.asarray(jax.jit(jax.vmap(lambda key: operators.mutation(key, parent, data).tests))(KEYS))
     before = np.asarray(parent.tests)
     children = children[(children != before).any(axis=1)]
     node = (children != before).argmax(axis=1)
@@ -53,17 +54,17 @@ def test_mutation_has_every_variant_and_prefers_low_nodes(data):
     assert np.mean((old < 1000)[retested] == (new < 1000)[retested]) == pytest.approx(0.75, abs=0.07)  # same column
     assert np.isin(new[new >= 0], data.tests.boundaries).all()
     assert np.sum(node == 0) < (np.sum(node == 1) + np.sum(node == 2)) / 2
-    rates = np.asarray(paper_operators.error_rates(data, parent))
+    rates = np.asarray(operators.error_rates(data, parent))
     assert rates[0] == pytest.approx(np.asarray(parent.counts)[3:7, :2].min(axis=1).sum() / 1000)
     assert np.sum(node == 3 + rates[3:7].argmax()) > 3 * np.sum(node == 3 + rates[3:7].argmin())
 
 
-cross = jax.jit(jax.vmap(paper_operators.crossover, (0, None, None, None)))
+cross = jax.jit(jax.vmap(operators.crossover, (0, None, None, None)))
 
 
 def children_by(variant, data):
     pair = counted(data, [330, 1330], [1660, LEAF, 660])
-    made = cross(KEYS, pair, data, paper_operators.CROSSOVERS.index(variant)).tests
+    made = cross(KEYS, pair, data, operators.CROSSOVERS.index(variant)).tests
     assert (jax.vmap(jax.vmap(repair))(made) == made).all()
     return np.asarray(pair.tests), np.unique(np.asarray(made), axis=0)
 
@@ -93,4 +94,4 @@ def test_the_parting_node_is_where_a_dipole_separates(data):
         return np.flatnonzero(origin == np.abs(X - [x, y]).sum(axis=1).argmin())[0]
 
     for other, node in [((0.1, 0.1), 0), ((0.9, 0.9), 2), ((0.3, 0.9), 5)]:
-        assert paper_operators.parting_node(data, tests, jnp.array([position(0.1, 0.9), position(*other)])) == node
+        assert operators.parting_node(data, tests, jnp.array([position(0.1, 0.9), position(*other)])) == node

@@ -9,7 +9,7 @@ from samples import KEY, STEPS, assert_same, mixed_table, public
 
 import gpuevo
 from gpuevo import trees
-from gpuevo.io.generated import board
+from gpuevo.datasets.generated import board
 from gpuevo.trees.reference import count_by_routing
 
 OURS, PAPER = trees.GDT(population=16, max_depth=3), trees.GDT.paper(population=16, max_depth=3)

@@ -9,8 +9,8 @@ import gpuevo
 from gpuevo.app.saving import documents
 from gpuevo.app.saving.kinds import FORMAT, KINDS, MIGRATIONS, VERSION, kind_of, module_of
 from gpuevo.app.saving.parts import Part, brief
-from gpuevo.engine.files import PathName, replacing, require_writable
-from gpuevo.tables.conditions import shown
+from gpuevo.engine.files import PathName, atomic_write, require_writable
+from gpuevo.text import format_text
 
 _HEADER = re.compile(rb'\s*\{\s*"format"\s*:\s*"gpuevo"\s*,\s*"version"\s*:\s*(\d{1,9})\s*,')
 
@@ -31,8 +31,8 @@ def save(model: Any, path: PathName) -> None:
         content = documents.written(header | module_of(kind).describe(model))
         _restored(content, bare=True)  # a file that would not load is found now, while the model still exists
     except ValueError as error:
-        raise ValueError(f"cannot save the model to {shown(path)}: {error}") from None
-    with replacing(path) as file:
+        raise ValueError(f"cannot save the model to {format_text(path)}: {error}") from None
+    with atomic_write(path) as file:
         file.write(content)
 
 
@@ -59,9 +59,9 @@ def _read(path: PathName, bare: bool) -> Any:
             content = documents.read(file)
         return _restored(content, bare)
     except OSError as error:
-        raise ValueError(f"cannot load {shown(path)}: {error.strerror or error}") from None
+        raise ValueError(f"cannot load {format_text(path)}: {error.strerror or error}") from None
     except ValueError as error:
-        raise ValueError(f"cannot load {shown(path)}: {error}") from None
+        raise ValueError(f"cannot load {format_text(path)}: {error}") from None
 
 
 def _restored(content: bytearray, bare: bool) -> Any:

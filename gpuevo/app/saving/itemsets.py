@@ -9,7 +9,7 @@ from gpuevo.app.saving.parts import Part, number_entry
 from gpuevo.app.saving.values import distinct_values, value_entry
 from gpuevo.itemsets.model import Finds, Itemsets, joined
 from gpuevo.itemsets.transactions import LARGEST_TOTAL, MOST_DECIMALS
-from gpuevo.tables.quoting import plain
+from gpuevo.text import python_scalar
 
 MOST_ITEMS = 2_000_000
 MOST_ITEMSETS = 10_000_000
@@ -22,7 +22,7 @@ def describe(found: Itemsets) -> dict[str, Any]:
     return {
         "complete": bool(found.complete),
         "note": found.note,
-        "best_utility": plain(found.best_utility),
+        "best_utility": python_scalar(found.best_utility),
         "timeline": [[number_entry(seconds), int(count)] for seconds, count in found.timeline.tolist()],
         "decimals": int(found.decimals),
         "items": [value_entry(name) for name in found.names],

@@ -9,8 +9,8 @@ from gpuevo.app.saving.parts import Part, float32_entries, number_entry
 from gpuevo.app.saving.values import distinct_values, identity, read_value, value_entry
 from gpuevo.tables.columns import MOST_CODES, CategoricalColumn, Column, NumericColumn
 from gpuevo.tables.conditions import MISSING, Among, Condition, Range
-from gpuevo.tables.quoting import plain
 from gpuevo.tables.schema import Schema
+from gpuevo.text import python_scalar
 
 MEMBERS = ("classes", "class_type", "class_weights", "match_by", "columns")
 MOST_COLUMNS = 100_000
@@ -156,7 +156,7 @@ def _class_array(labels: list[Any], kind: Part) -> np.ndarray:
     try:
         with np.errstate(over="ignore"):
             classes = np.array(labels, dtype)
-        exact = [plain(label) for label in classes] == labels and len(np.unique(classes)) == len(labels)
+        exact = [python_scalar(label) for label in classes] == labels and len(np.unique(classes)) == len(labels)
     except (OverflowError, TypeError):
         exact = False
     return classes if exact else kind.must("be a type that holds every class exactly, and keeps them apart")

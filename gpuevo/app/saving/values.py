@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuevo.app.saving.parts import Part, brief
-from gpuevo.tables.quoting import pandas_type, plain
+from gpuevo.text import pandas_type, python_scalar
 
 MOST_DIGITS = 4000  # Python prints no longer number by default
 DEEPEST_VALUE = 8
@@ -93,7 +93,7 @@ _TAGS = {spelling.kind: tag for tag, spelling in SPELLINGS.items()}
 
 def value_entry(value: Any) -> Any:
     """Return a label, a category or an item as JSON. Refuse one that would not come back as it is."""
-    value = plain(value)
+    value = python_scalar(value)
     kind = pandas_type(value) or type(value)
     if kind in (str, bool) or (kind is int and abs(value) <= 2**53) or (kind is float and math.isfinite(value)):
         return value

@@ -1,0 +1,33 @@
+"""`gpuevo export`."""
+
+import enum
+from typing import Annotated
+
+from typer import Option
+
+from gpuevo.app.cli.commands.predict import ModelFile, Output
+
+
+class Format(enum.StrEnum):
+    sql = "sql"
+    python = "python"
+    graphviz = "graphviz"
+
+
+def export(
+    model: ModelFile,
+    form: Annotated[Format, Option("--format", help="The language. Graphviz is for trees.")],
+    output: Output = None,
+) -> None:
+    """Write a saved tree or rule list as code that runs without gpuevo."""
+    from gpuevo.app.cli.output import check_outputs, write_output
+    from gpuevo.app.saving.files import load_bare
+    from gpuevo.app.saving.kinds import kind_of
+
+    check_outputs({"--output": output}, model)
+    loaded = load_bare(model)
+    if not hasattr(loaded, f"to_{form}"):
+        others = " or ".join(other for other in Format if hasattr(loaded, f"to_{other}"))
+        advice = f"give --format {others}" if others else "only trees and rules can be exported"
+        raise ValueError(f"{model} holds {kind_of(loaded)}, which have no {form} form; {advice}")
+    write_output([getattr(loaded, f"to_{form}")().rstrip("\n") + "\n"], output)

@@ -1,0 +1,100 @@
+"""`gpuevo itemsets`."""
+
+import enum
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import gpuevo
+from gpuevo.app.cli.console import before_the_search, print_status, set_up_jax
+from gpuevo.app.cli.options import (
+    Checkpoint,
+    Devices,
+    Generations,
+    Json,
+    MemoryBudget,
+    Patience,
+    Progress,
+    Save,
+    Seed,
+    TimeLimit,
+)
+from gpuevo.app.cli.reading_options import Decimal, Encoding, Header, Separator, Sheet, take_reading_options
+
+
+class Method(enum.StrEnum):
+    auto = "auto"
+    exact = "exact"
+    evolve = "evolve"
+
+
+class Format(enum.StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    spmf = "spmf"
+
+
+def itemsets(
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="An SPMF utility file, or a table of order lines; - for stdin.")
+    ],
+    min_utility: Annotated[float | None, Option(help="The least that an itemset must be worth.")] = None,
+    min_share: Annotated[float | None, Option(help="The same, as a share of the total utility.")] = None,
+    top_k: Annotated[int | None, Option(help="Find this many of the best instead.")] = None,
+    method: Annotated[Method, Option(help="auto tries exact for half of the time limit, then evolves.")] = Method.auto,
+    order: Annotated[str | None, Option(metavar="COLUMN", help="Order lines: the order that a line is in.")] = None,
+    item: Annotated[str | None, Option(metavar="COLUMN", help="Order lines: the item.")] = None,
+    quantity: Annotated[str | None, Option(metavar="COLUMN", help="Order lines: how many; 1 by default.")] = None,
+    price: Annotated[str | None, Option(metavar="COLUMN", help="Order lines: unit price; 1 by default.")] = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    min_length: Annotated[int, Option(help="The fewest items in an itemset.")] = 1,
+    max_length: Annotated[int | None, Option(help="The most items in an itemset.")] = None,
+    min_support: Annotated[int, Option(help="The fewest transactions that must hold it.")] = 1,
+    closed: Annotated[bool, Option("--closed", help="Only itemsets with no superset of equal support.")] = False,
+    max_itemsets: Annotated[int, Option(help="If more qualify, keep only this many of the best.")] = 3_000_000,
+    form: Annotated[Format, Option("--format", help="How to write the result.")] = Format.table,
+    show: Annotated[int, Option(min=0, help="The rows of the table. Other formats give every itemset.")] = 20,
+    save: Save = None,
+    generations: Generations = None,
+    patience: Patience = None,
+    time_limit: TimeLimit = None,
+    memory_budget: MemoryBudget = None,
+    devices: Devices = None,
+    checkpoint: Checkpoint = None,
+    seed: Seed = 0,
+    progress: Progress = True,
+    as_json: Json = False,
+) -> None:
+    """Find the sets of items that earn the most together."""
+    flags = dict(locals())
+    if [min_utility, min_share, top_k].count(None) != 2:
+        raise ValueError("give exactly one of --min-utility, --min-share and --top-k")
+    set_up_jax()
+    from gpuevo.app.cli.output import check_outputs
+    from gpuevo.app.cli.reports.itemsets import write_itemsets
+
+    check_outputs({"--save": save, "--checkpoint": checkpoint}, file)
+    began = time.perf_counter()
+    columns = {name: flags.pop(name) for name in ("order", "item", "quantity", "price")}
+    baskets = gpuevo.read_transactions(file, **columns, **take_reading_options(flags))
+    read = time.perf_counter()
+    before_the_search(lambda: print_status(f"{baskets}; read in {read - began:.1f} s"))
+    found = gpuevo.mine_itemsets(
+        baskets, **{name: flags[name] for name in flags.keys() - {"file", "form", "show", "save", "as_json"}}
+    )
+    print_status(f"mined in {time.perf_counter() - read:.1f} s")
+    if as_json or form != Format.table:
+        print_status(found.summary())
+    try:
+        if save is not None:
+            gpuevo.save(found, save)
+    finally:
+        write_itemsets(found, Format.json if as_json else form, show, sys.stdout)

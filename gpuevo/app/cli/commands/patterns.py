@@ -1,0 +1,85 @@
+"""`gpuevo patterns`."""
+
+import enum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from gpuevo.app.cli.console import set_up_jax
+from gpuevo.app.cli.options import (
+    Checkpoint,
+    Devices,
+    Generations,
+    Json,
+    MemoryBudget,
+    Patience,
+    Population,
+    Progress,
+    Save,
+    Seed,
+    TimeLimit,
+)
+from gpuevo.app.cli.reading_options import Adjusted, Date, DayFirst, Decimal, Encoding, Header, Separator, Series, Sheet
+
+
+class Direction(enum.StrEnum):
+    up = "up"
+    down = "down"
+
+
+class Entry(enum.StrEnum):
+    close = "close"
+    next_open = "next_open"
+
+
+TARGET = "ratio(COLUMN), difference(COLUMN) or an event like 'pm25 > 150'. By default ratio(close)."
+
+
+def patterns(
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="Time series: a long table, or a folder with a file for each.")
+    ],
+    horizon: Annotated[int, Option(help="How many rows ahead the outcome lies.")] = 10,
+    target: Annotated[str | None, Option(metavar="OUTCOME", help=TARGET)] = None,
+    where: Annotated[str | None, Option(metavar="PATTERN", help="Count only the rows that match this.")] = None,
+    direction: Annotated[Direction, Option(help="Seek high outcomes, or low ones.")] = Direction.up,
+    entry: Annotated[Entry, Option(help="Measure from today's close, or from the next open.")] = Entry.close,
+    cost: Annotated[float, Option(help="What acting on a match costs; 0.003 is 0.3% of a ratio.")] = 0.0,
+    test_from: Annotated[str | None, Option(metavar="DATE", help="Start of the test; the last 30% by default.")] = None,
+    score: Annotated[list[str] | None, Option(metavar="PATTERN", help="Score your own; do not search.")] = None,
+    min_matches: Annotated[int | None, Option(help="The fewest training matches; by default 0.2% of rows.")] = None,
+    max_patterns: Annotated[int, Option(help="The most patterns to report.")] = 5,
+    max_conditions: Annotated[int, Option(help="The most comparisons in a pattern.")] = 4,
+    units: Annotated[str | None, Option(metavar="PAIRS", help="Columns that may meet, like 'temp=C,dewp=C'.")] = None,
+    windows: Annotated[str, Option(metavar="LENGTHS", help="The windows that patterns may use.")] = "5,10,20,60",
+    max_lag: Annotated[int, Option(help="The most rows that they may look back.")] = 20,
+    drop: Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns to leave out.")] = None,
+    plot: Annotated[Path | None, Option(metavar="PATH", help="Draw the first pattern, as PNG, SVG or PDF.")] = None,
+    save: Save = None,
+    date: Date = None,
+    series: Series = None,
+    adjusted: Adjusted = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    day_first: DayFirst = None,
+    sheet: Sheet = None,
+    population: Population = 64,
+    generations: Generations = None,
+    patience: Patience = None,
+    time_limit: TimeLimit = None,
+    memory_budget: MemoryBudget = None,
+    devices: Devices = None,
+    checkpoint: Checkpoint = None,
+    seed: Seed = 0,
+    progress: Progress = True,
+    as_json: Json = False,
+) -> None:
+    """Find what comes before an event in time series, and test it."""
+    flags: dict[str, Any] = dict(locals()) | {"direction": direction.value, "entry": entry.value}
+    set_up_jax()
+    from gpuevo.app.cli.reports.patterns import report_patterns
+
+    report_patterns(**flags)

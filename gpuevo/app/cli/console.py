@@ -1,0 +1,96 @@
+"""The command line's manners: where text goes, how errors end, and how JAX is set up."""
+
+import contextlib
+import errno
+import json
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+STOPS = {"interrupt": "interrupted", "time_limit": "stopped at the time limit"}
+_waiting: list[Callable[[], Any]] = []
+
+
+def print_status(message: str) -> None:
+    """Say something about the work, on standard error. Control characters from a file are shown, not obeyed."""
+    if sys.stderr is not None:  # or `print` would write into the result
+        safe = "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in message)
+        print(safe, file=sys.stderr, flush=True)
+
+
+def before_the_search(say: Callable[[], Any]) -> None:
+    """Put off saying something until the input has passed its checks, so that an error is the only line."""
+    _waiting.append(say)
+
+
+def search_begins() -> None:
+    while _waiting:
+        _waiting.pop(0)()
+
+
+def print_result(text: str, figures: dict[str, Any], as_json: bool) -> None:
+    """Write the result to standard output, for a person or for a program."""
+    print(json.dumps(figures, indent=2, default=str) if as_json else text, flush=True)
+
+
+def _abandon_unwritable_output() -> None:
+    """Point a stream that cannot take what it still holds at nothing, or Python complains as it exits."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _fail(message: str) -> NoReturn:
+    with contextlib.suppress(OSError):
+        print_status("error: " + " ".join(message.split()))
+    _abandon_unwritable_output()
+    sys.exit(2)
+
+
+@contextlib.contextmanager
+def one_line_errors() -> Iterator[None]:
+    """Turn bad input into one line and exit status 2, and each warning into one line."""
+    warnings.showwarning = lambda message, *_, **__: print_status(f"warning: {message}")  # type: ignore[assignment]
+    if closed := sys.stdout is None:  # a stream that refuses writes, so that a command with --output still works
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w", closefd=False)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    _waiting.clear()
+    try:
+        yield
+    except BrokenPipeError:
+        _abandon_unwritable_output()
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except MemoryError:
+        _fail("there is not enough memory; give a sample of the rows, or a smaller --memory-budget")
+    except OSError as error:
+        if closed and error.errno == errno.EBADF:
+            _fail("standard output is closed, so the result cannot be written; send it to a file or a pipe")
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except ValueError as error:
+        _fail(str(error))
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # a mistake in the options, as typer reports it
+            raise
+        _fail(error.format_message())
+
+
+def set_up_jax() -> None:
+    """Keep compiled programs between commands, and take device memory only as needed. Call before using JAX."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    import jax
+
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        with contextlib.suppress(OSError, RuntimeError):  # no home, or one that cannot be written
+            cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpuevo"
+            cache.mkdir(parents=True, exist_ok=True)
+            if os.access(cache, os.W_OK):
+                jax.config.update("jax_compilation_cache_dir", str(cache))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

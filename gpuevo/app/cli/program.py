@@ -1,0 +1,40 @@
+"""The `gpuevo` command."""
+
+import gc
+import sys
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import gpuevo
+from gpuevo.app.cli.commands import classify, export, itemsets, patterns, predict
+from gpuevo.app.cli.console import one_line_errors
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(classify.tree)
+app.command()(classify.rules)
+app.command()(itemsets.itemsets)
+app.command()(patterns.patterns)
+app.command()(predict.predict)
+app.command()(export.export)
+app.command()(classify.demo)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gpuevo {gpuevo.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Find models that a person can read, by evolution on the GPU or the CPU."""
+
+
+def main() -> None:
+    gc.set_threshold(100_000)  # importing and tracing make millions of objects, and little garbage
+    with one_line_errors():
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="gpuevo", standalone_mode=False))

@@ -1,0 +1,1 @@
+"""`mine_itemsets`, `mine_patterns` and `score_pattern`."""

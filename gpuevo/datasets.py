@@ -1,6 +1,0 @@
-"""Data to try things on: generated sets whose true model is known, and public ones from their publishers."""
-
-from gpuevo.io.datasets.fetching import Dataset, catalogue, fetch
-from gpuevo.io.generated import board, panel, planted_tree, poker_hands
-
-__all__ = ["Dataset", "board", "catalogue", "fetch", "panel", "planted_tree", "poker_hands"]

@@ -1,0 +1,1 @@
+"""Checkpoints: their file format, its migrations, and the identity of a run."""

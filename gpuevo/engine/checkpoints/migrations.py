@@ -1,0 +1,29 @@
+"""Bringing checkpoints of older format versions up to date.
+
+The format includes the names of a run's settings and of its state's fields. Renaming or removing either, or adding
+a field to a state, needs a new version and a migration. A new setting needs one only if its default changes a run.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+Entries = dict[str, Any]  # JSON values and arrays, by name
+
+VERSION = 2
+
+
+def _from_version_1(entries: Entries) -> Entries:
+    """Drop the settings that the papers' algorithms ignored, and name the parts of an itemset search's state."""
+    ignored = {"PaperGDT": ("temperature", "cooling"), "PaperPatternGP": ("max_conditions",)}
+    settings = entries.get("settings", {})
+    dropped = {
+        name.removesuffix("algorithm") + setting  # under `Islands`, names have a prefix
+        for name, kind in settings.items()
+        if name.endswith("algorithm") and isinstance(kind, str)
+        for setting in ignored.get(kind, ())
+    }
+    return entries | {"settings": {name: value for name, value in settings.items() if name not in dropped}}
+
+
+# MIGRATIONS[v] turns the entries of a checkpoint of version v into those of version v + 1.
+MIGRATIONS: dict[int, Callable[[Entries], Entries]] = {1: _from_version_1}

@@ -1,0 +1,217 @@
+"""The loop behind `run`: generations in compiled chunks, between which the host checks the limits and saves."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh
+
+from gpuevo.engine.checkpoints.checkpoint import Checkpoint
+from gpuevo.engine.checks import UNLIMITED, check_real, check_whole
+from gpuevo.engine.evolve import start
+from gpuevo.engine.hosts import gather_from_hosts, spans_hosts
+from gpuevo.engine.interrupts import Interrupt
+from gpuevo.engine.protocols import Algorithm
+from gpuevo.engine.result import Result
+from gpuevo.engine.sharding import find_mesh, on_mesh, replicate
+from gpuevo.engine.static import as_pytree
+
+LONGEST_CHUNK = 512  # generations: the room for one chunk's history
+CHUNK_SECONDS = 0.2  # short enough for Ctrl-C to feel prompt
+CHUNK_GROWTH = 8  # the most by which a chunk outgrows the last, whose time may have been unusually short
+
+Reason = Literal["generations", "patience", "time_limit", "interrupt"]
+
+
+class Limits(NamedTuple):
+    """When a run ends."""
+
+    generations: int
+    seconds: float
+    patience: int
+
+    @staticmethod
+    def checked(generations: int | None, time_limit: float | None, patience: int | None) -> "Limits":
+        """Return the limits for a user's arguments, where `None` is no limit."""
+        return Limits(
+            UNLIMITED if generations is None else check_whole("generations", generations),
+            math.inf if time_limit is None else check_real("time_limit", time_limit),
+            UNLIMITED if patience is None else check_whole("patience", patience, 1),
+        )
+
+
+class Outcome(NamedTuple):
+    """A result, why the run ended, and the seconds that its generations took without compiling."""
+
+    result: Result
+    reason: Reason
+    seconds: float
+
+
+class _Carry(NamedTuple):
+    """What one chunk hands to the next. The names of its fields are part of the checkpoint format."""
+
+    state: Any
+    generation: jax.Array
+    record: jax.Array  # the highest `progress` so far
+    waited: jax.Array  # generations since it was set
+
+
+class _HostStatus(NamedTuple):
+    """What one process knows after a chunk."""
+
+    seconds: float
+    save_due: bool
+    interrupted: bool
+    terminated: bool
+
+
+def drive(
+    key: jax.Array,
+    algorithm: Algorithm,
+    data: Any,
+    limits: Limits,
+    resume: Result | None,
+    advance: Callable[[int, float], None],
+    interrupted: Interrupt,
+    checkpoint: Checkpoint | None = None,
+    label: str = "run",
+) -> Outcome:
+    """Run until the first of `limits` is met. Calls `advance(generations, progress)` after each chunk.
+
+    Where several runs share a checkpoint, it holds the latest of them, under that one's `label`.
+    """
+    algorithm = as_pytree(algorithm)
+    with on_mesh(mesh := find_mesh(data, algorithm)):
+        loop = _Loop(key, algorithm, data, mesh, limits, resume)
+        if checkpoint is not None:
+            if checkpoint.entries.get("label") == label:
+                loop.restore(checkpoint)
+                advance(loop.done, float(loop.carry.record))
+            checkpoint.announce_resume(int(loop.carry.generation))
+
+        began, seconds, steps, reason = time.perf_counter(), 0.0, 1, None
+        while reason is None:
+            if ran := loop.run_chunk(steps):
+                advance(ran, float(loop.carry.record))
+            status = _agreed_status(mesh, time.perf_counter() - began, checkpoint, interrupted)
+            reason = loop.reason_to_stop(status)
+            if checkpoint is not None and (status.save_due or reason):
+                loop.store(checkpoint, label)
+                if reason in ("interrupt", "time_limit"):
+                    checkpoint.save_and_stop()
+                    interrupted.exit_if_terminated()
+                elif status.save_due:
+                    checkpoint.save()
+            pace, seconds = ran / max(status.seconds - seconds, 1e-9), status.seconds
+            fitting = pace * min(CHUNK_SECONDS, limits.seconds - seconds)
+            steps = int(np.clip(fitting, 1, min(CHUNK_GROWTH * steps, LONGEST_CHUNK)))
+    return Outcome(Result(loop.carry.state, jax.device_put(loop.history()), loop.carry.generation), reason, seconds)
+
+
+def _agreed_status(
+    mesh: Mesh | None, seconds: float, checkpoint: Checkpoint | None, interrupted: Interrupt
+) -> _HostStatus:
+    """Return the first process's clock, and any process's signals: all must stop, and save, after the same chunk."""
+    own = _HostStatus(
+        seconds, checkpoint is not None and checkpoint.is_due, interrupted.is_set(), interrupted.terminated
+    )
+    everyone = gather_from_hosts(mesh, own)
+    interrupted.terminated |= any(each.terminated for each in everyone)
+    return everyone[0]._replace(interrupted=any(each.interrupted for each in everyone))
+
+
+class _Loop:
+    """A run in progress: its carry on the device, and its history on the host."""
+
+    def __init__(
+        self, key: jax.Array, algorithm: Algorithm, data: Any, mesh: Mesh | None, limits: Limits, resume: Result | None
+    ) -> None:
+        if mesh is not None and find_mesh(data) is None:
+            data = replicate(data, mesh)  # once, and not for every chunk
+        self._arguments, self._mesh, self._limits = (key, algorithm, data), mesh, limits
+        self.carry = self._placed(_Carry(*start(key, algorithm, data, resume), jnp.float32(-jnp.inf), jnp.int32(0)))
+        self.done = 0
+        self._histories: list[Any] = []
+        self.run_chunk(0)  # compiles, before the clock starts
+
+    def run_chunk(self, steps: int) -> int:
+        """Run at most `steps` generations, and return how many ran."""
+        steps = min(steps, self._limits.generations - self.done)
+        carry, history, ran = _chunk(*self._arguments, self.carry, np.int32(steps), np.int32(self._limits.patience))
+        self.carry, ran = self._placed(carry), int(ran)
+        self._histories.append(jax.tree.map(lambda series: np.asarray(series)[:ran], history))
+        self.done += ran
+        return ran
+
+    def history(self) -> Any:
+        """Return the metrics of every generation so far."""
+        self._histories = [jax.tree.map(lambda *series: np.concatenate(series), *self._histories)]
+        return self._histories[0]
+
+    def reason_to_stop(self, status: _HostStatus) -> Reason | None:
+        if status.interrupted:
+            return "interrupt"
+        if self.done == self._limits.generations:
+            return "generations"
+        if int(self.carry.waited) >= self._limits.patience:
+            return "patience"
+        return "time_limit" if status.seconds >= self._limits.seconds else None
+
+    def store(self, checkpoint: Checkpoint, label: str) -> None:
+        checkpoint.entries["label"] = label
+        checkpoint.store("run", (self.carry, self.history()))
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        stored, history = checkpoint.restore("run", (self.carry, self.history()))
+        self._histories, self.done = [history], len(jax.tree.leaves(history)[0])
+        if self.done > (most := self._limits.generations):
+            raise checkpoint.error(f"is at generation {self.done}, beyond the {most} that are asked for")
+        if self._mesh is None or spans_hosts(self._mesh):
+            self.carry = self._placed(jax.device_put(stored))
+        else:
+            self.carry = jax.device_put(stored, jax.tree.map(lambda leaf: leaf.sharding, self.carry))
+
+    def _placed(self, carry: _Carry) -> _Carry:
+        """Put `carry` on the mesh, so that each chunk meets the same program. Sharded islands stay sharded."""
+        if (mesh := self._mesh) is None:
+            return carry
+
+        def is_sharded(leaf: Any) -> bool:
+            return find_mesh(getattr(leaf, "sharding", None)) == mesh and not leaf.is_fully_replicated
+
+        return jax.tree.map(lambda leaf: leaf if is_sharded(leaf) else replicate(leaf, mesh), carry)
+
+
+@jax.jit
+def _chunk(
+    key: jax.Array, algorithm: Algorithm, data: Any, carry: _Carry, steps: jax.Array, patience: jax.Array
+) -> tuple[_Carry, Any, jax.Array]:
+    """Run up to `steps` generations. Patience is tested here, so the chunks cannot move a run's end."""
+    # Jitted so that the shapes and the loop share one trace of the step.
+    step = jax.jit(lambda number, state: algorithm.step(jax.random.fold_in(key, number), state, data))
+    shapes = jax.eval_shape(step, carry.generation, carry.state)[1]
+    history = jax.tree.map(lambda metric: jnp.zeros((LONGEST_CHUNK, *metric.shape), metric.dtype), shapes)
+
+    def generation(loop: tuple[_Carry, Any, jax.Array]) -> tuple[_Carry, Any, jax.Array]:
+        carry, history, done = loop
+        state, metrics = step(carry.generation + 1, carry.state)
+        progress = jnp.float32(metrics["progress"] if isinstance(metrics, dict) else metrics.progress)
+        waited = jnp.where(progress > carry.record, 0, carry.waited + 1)
+        history = jax.tree.map(lambda series, metric: series.at[done].set(metric), history, metrics)
+        return (
+            _Carry(state, carry.generation + 1, jnp.fmax(progress, carry.record), waited),
+            history,
+            done + 1,
+        )
+
+    return lax.while_loop(
+        lambda loop: (loop[2] < steps) & (loop[0].waited < patience),
+        generation,
+        (carry, history, jnp.int32(0)),
+    )

@@ -1,1 +1,0 @@
-"""Public data sets: where each is published, and how it is found, checked and read."""

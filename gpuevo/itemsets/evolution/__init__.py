@@ -1,0 +1,1 @@
+"""What evolutionary search needs: transactions on the device, and a hash table of itemsets."""

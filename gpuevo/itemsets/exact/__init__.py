@@ -1,0 +1,1 @@
+"""Exact search for high-utility itemsets."""

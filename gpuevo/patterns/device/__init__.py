@@ -1,0 +1,1 @@
+"""A panel on the device, and the evaluation of patterns there."""

@@ -1,0 +1,1 @@
+"""The algorithm of Beheshti Roui et al. (2021), as published."""

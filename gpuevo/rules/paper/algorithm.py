@@ -1,0 +1,282 @@
+"""`PGA.paper()`: the algorithm of Beheshti Roui et al. (2021), section 4, on bitmaps."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gpuevo.bitmaps.counting import count
+from gpuevo.bitmaps.ordered import GROUP, count_in_order
+from gpuevo.bitmaps.table import Table, require_table
+from gpuevo.bitmaps.tally import majority, tally
+from gpuevo.engine import settings
+from gpuevo.engine.fitness import custom_fitness
+from gpuevo.engine.pytrees import take, tree_where
+from gpuevo.engine.random import randint, split, uniform
+from gpuevo.engine.result import Metrics, require_run_of
+from gpuevo.engine.sharding import on_mesh
+from gpuevo.engine.sizes import round_up
+from gpuevo.engine.variation import apply_operator
+from gpuevo.rules.model import RuleList, decode_rules
+from gpuevo.rules.paper.coverage import AT_LEAST, AT_MOST, BETWEEN, Confusion, Michigan, precision_times_recall
+from gpuevo.tables.columns import GRID, NumericColumn
+from gpuevo.tables.schema import Schema
+
+
+class Chromosome(NamedTuple):
+    """One rule. Its bounds are places on a grid of `GRID` even steps over each attribute's range."""
+
+    genes: Michigan
+    average_coverage: jax.Array  # (attributes,): operators read it; the library brings it up to date
+
+
+class State(NamedTuple):
+    """One subpopulation for each class: arrays are `(classes, population, ...)`, with padded classes."""
+
+    genes: Michigan
+    counts: jax.Array  # the rows of each class that each rule matches
+    fitness: jax.Array
+    grid_counts: jax.Array  # (attributes, GRID, classes): the rows that pass each bound's test
+    grid: jax.Array
+    class_rows: jax.Array
+    majority: jax.Array
+    signature: jax.Array
+
+
+class Scores(NamedTuple):
+    """The paper's metric beside true accuracy.
+
+    Attributes:
+        accuracy: The share of rows predicted rightly, when the fittest matching rule decides.
+        best_rule_recall: The best recall among a class's rules, averaged over the classes. The paper calls it
+            accuracy, but it counts no false positive: a rule that is always true scores 1.
+    """
+
+    accuracy: jax.Array
+    best_rule_recall: jax.Array
+
+
+def random_genes(key: jax.Array, attributes: int) -> Michigan:
+    """Return a rule whose conditions are each active with probability 0.5, with uniform bounds."""
+    drawn = uniform(key, 4, attributes)
+    bounds = randint(drawn[2:], GRID)
+    return Michigan(drawn[0] < 0.5, randint(drawn[1], 3), bounds.min(axis=0), bounds.max(axis=0))
+
+
+def crossover(key: jax.Array, rule: Chromosome, fitter: Chromosome, table: Table) -> Chromosome:
+    """Section 4.4.2: take each condition of the fitter rule whose average coverage is higher."""
+    return tree_where(fitter.average_coverage > rule.average_coverage, fitter, rule)
+
+
+def mutation(key: jax.Array, rule: Chromosome, table: Table) -> Chromosome:
+    """Section 4.4.3: redraw each condition whose average coverage is below 1. It stays active."""
+    fresh = random_genes(key, len(rule.average_coverage))._replace(active=rule.genes.active)
+    return rule._replace(genes=tree_where(rule.average_coverage < 1, fresh, rule.genes))
+
+
+def bounds(grid: jax.Array, genes: Michigan) -> tuple[jax.Array, jax.Array]:
+    """Return the grid places of each condition's lower and upper bound, or -1 where it has none.
+
+    A categorical column has no order, so there BETWEEN asks only the upper bound's test.
+    """
+    real, ordered = genes.active & (grid[:, 0] != 0), grid[:, 0] > 0
+    from_below = real & ((genes.operator == AT_LEAST) | (genes.operator == BETWEEN) & ordered)
+    return (
+        jnp.where(from_below, jnp.where(genes.operator == AT_LEAST, genes.upper, genes.lower), -1),
+        jnp.where(
+            real & (genes.operator != AT_LEAST), jnp.where(genes.operator == AT_MOST, genes.lower, genes.upper), -1
+        ),
+    )
+
+
+def literals(grid: jax.Array, genes: Michigan) -> jax.Array:
+    """Return rules as conjunctions, `(..., 2 * attributes)`."""
+    low, high = (jnp.where(at < 0, 0, 2 * jnp.abs(grid[jnp.arange(len(grid)), at])) for at in bounds(grid, genes))
+    return jnp.concatenate([low + (low > 0), high], axis=-1)
+
+
+def average_coverage(state: State) -> jax.Array:
+    """Equation 16, `(classes, population, attributes)`. A range's rows are a difference of two stored counts."""
+    classes, attributes = jnp.arange(len(state.counts))[:, None, None], jnp.arange(len(state.grid))
+    rows = state.class_rows[classes]
+    low, high = bounds(state.grid, state.genes)
+    failing = jnp.where(low < 0, 0, state.grid_counts[attributes, low, classes])
+    covered = jnp.where(high < 0, rows, state.grid_counts[attributes, high, classes]) - failing
+    # In float32 one row short of a large class would round to 1, and escape mutation.
+    return jnp.where(covered == rows, 1, jnp.minimum(covered / jnp.maximum(rows, 1), np.nextafter(np.float32(1), 0)))
+
+
+@settings.settings
+class PGA:
+    """The published algorithm: `PGA.paper()`. It is no useful classifier; use `Covering` for that.
+
+    Attributes:
+        population: The number of rules for each class.
+        crossover_rate: The chance that a rule of the upper half receives from the next fitter one.
+        mutation_rate: The chance that a rule of the lower half is mutated.
+        fitness: `(Confusion) -> number`, in place of precision x true-positive rate.
+        selection: `(key, fitness, count) -> indices`, in place of sorting a class's rules from best to worst.
+        crossover: `(key, chromosome, fitter, data) -> chromosome`.
+        mutation: `(key, chromosome, data) -> chromosome`.
+    """
+
+    population: int = settings.size(32, low=2)
+    crossover_rate: settings.Rate = settings.rate(1.0, high=1)
+    mutation_rate: settings.Rate = settings.rate(1.0, high=1)
+    fitness: Callable[[Confusion], jax.Array] | None = settings.function()
+    selection: Callable[..., jax.Array] | None = settings.function()
+    crossover: Callable[..., Chromosome] | None = settings.function()
+    mutation: Callable[..., Chromosome] | None = settings.function()
+
+    INDIVIDUAL: ClassVar = ("genes", "counts", "fitness")
+
+    @staticmethod
+    def paper(**changes: Any) -> "PGA":
+        """Return the algorithm with the paper's settings, except for any `changes` to them."""
+        return PGA(**changes)
+
+    def init(self, key: jax.Array, data: Table) -> State:
+        """Return random rules."""
+        require_table(data)
+        keys = split(key, data.classes * self.population).reshape(data.classes, -1)
+        return self._counted(jax.vmap(jax.vmap(lambda key: random_genes(key, len(data.tests.grid))))(keys), data)
+
+    def step(self, key: jax.Array, state: State, data: Table) -> tuple[State, Metrics]:
+        """Run one generation in every class: rank, cross the upper half, mutate the lower half, count."""
+        rules = Chromosome(state.genes, average_coverage(state))
+        fitness = self._judge(state.genes, state.counts, data)
+        breed = jax.vmap(self._breed, (0, 0, 0, 0, None))
+        genes, counts, changed = breed(split(key, data.classes), rules, state.counts, fitness, data)
+        changed &= data.class_rows[:, None] > 0
+        found = count(data, literals(state.grid, genes), changed, expected=changed.size // 2)
+        counts = jnp.where(changed[..., None], found, counts)
+        genes = tree_where(data.class_rows > 0, genes, state.genes)
+        counts = tree_where(data.class_rows > 0, counts, state.counts)
+        fitness = self._judge(genes, counts, data)
+
+        present = data.class_rows > 0
+        best = jnp.mean(fitness.max(axis=1), where=present)
+        metrics = Metrics(best, jnp.mean(fitness.mean(axis=1), where=present), best)
+        return state._replace(genes=genes, counts=counts, fitness=fitness), metrics
+
+    def recount(self, state: State, data: Table) -> State:
+        """Return `state` with its counts taken afresh from `data`."""
+        require_table(data)
+        if not isinstance(state, State) or state.genes.active.shape != (
+            data.classes,
+            self.population,
+            len(data.tests.grid),
+        ):
+            raise ValueError("the run to resume has another algorithm, population or table")
+        return self._counted(state.genes, data)
+
+    def score(self, state: State, data: Table) -> jax.Array:
+        """Return the population's true accuracy on `data`."""
+        return self.scores(state, data).accuracy
+
+    def scores(self, state: State, data: Table) -> Scores:
+        """Return the paper's `best_rule_recall` on `data`, beside true accuracy."""
+        require_table(data)
+        require_run_of(state, data)
+        with on_mesh(data.mesh):
+            return _scores(state, data)
+
+    def decode(self, state: State, schema: Schema) -> RuleList:
+        """Return the rules from fittest to least fit, then the majority class.
+
+        Here a rule's support and precision are of all the rows that it matches, not only those that it decides.
+        """
+        require_run_of(state, schema)
+        rules, labels, counts = jax.device_get(_ranked(jax.device_get(state)))  # off any mesh
+        return decode_rules(rules, labels, counts, state.majority, np.asarray(state.class_rows), schema, loosen=False)
+
+    def encoding(self, state: State, schema: Schema) -> tuple[Michigan, np.ndarray]:
+        """Return every rule with its bounds in the columns' own units, for `coverage_tensor`, and its class."""
+        require_run_of(state, schema)
+        classes, columns = len(schema.classes), schema.columns
+        if not all(isinstance(column, NumericColumn) and column.fill is not None for column in columns):
+            raise ValueError("the coverage tensor is for columns of numbers with no missing values")
+        tested = np.flatnonzero([column.test_count for column in columns])
+        genes = (np.asarray(gene)[:classes, :, : len(tested)].reshape(-1, len(tested)) for gene in state.genes)
+        active, operator, *places = genes
+        thresholds = np.concatenate([[0], *(column.thresholds for column in columns)])  # type: ignore[union-attr]
+        values = [thresholds[np.asarray(state.grid)[np.arange(len(tested)), at]] for at in places]
+        whole: Any = [np.zeros((len(active), len(columns)), gene.dtype) for gene in (active, operator, *values)]
+        for wide, gene in zip(whole, (active, operator, *values), strict=True):
+            wide[:, tested] = gene
+        return Michigan(*whole), np.repeat(schema.classes, self.population)
+
+    def _counted(self, genes: Michigan, data: Table) -> State:
+        grid = data.tests.grid
+        counts = count(
+            data, literals(grid, genes), jnp.broadcast_to(data.class_rows[:, None] > 0, genes.active.shape[:2])
+        )
+        grid_counts = count(data, 2 * jnp.abs(grid)[..., None], grid != 0)
+        fitness = self._judge(genes, counts, data)
+        return State(
+            genes, counts, fitness, grid_counts, grid, data.class_rows, majority(data, data.class_rows), data.signature
+        )
+
+    def _judge(self, genes: Michigan, counts: jax.Array, data: Table) -> jax.Array:
+        hits = _own(counts)
+        alarms, rows = counts.sum(axis=2) - hits, data.class_rows[:, None]
+        size = (genes.active & (data.tests.grid[:, 0] != 0)).sum(axis=2)
+        confusion = Confusion(hits, alarms, data.class_rows.sum() - rows - alarms, rows - hits, size)
+        if self.fitness is None:
+            return precision_times_recall(confusion)
+        return jax.vmap(jax.vmap(lambda counts: custom_fitness(self.fitness, counts)))(confusion)  # type: ignore[arg-type]
+
+    def _breed(
+        self, key: jax.Array, rules: Chromosome, counts: jax.Array, fitness: jax.Array, data: Table
+    ) -> tuple[Michigan, jax.Array, jax.Array]:
+        """Return one class's next rules, their parents' counts, and which of them changed (section 4.3)."""
+        selecting, choosing, crossing, mutating = split(key, 4)
+        order = self.selection(selecting, fitness, self.population) if self.selection else jnp.argsort(-fitness)
+        places, parents = jnp.arange(self.population), take(rules, order)
+
+        def repaired(child: Chromosome, _: Chromosome) -> Michigan:
+            active, kind, lower, upper = child.genes
+            lower, upper = (jnp.clip(bound.astype(jnp.int32), 0, GRID - 1) for bound in (lower, upper))
+            kind = jnp.clip(kind.astype(jnp.int32), AT_MOST, BETWEEN)
+            return Michigan(active.astype(bool), kind, jnp.minimum(lower, upper), jnp.maximum(lower, upper))
+
+        def vary(operator: Any, key: jax.Array, *parents: Chromosome) -> Michigan:
+            return apply_operator(operator, None, repaired, key, data, *parents)
+
+        crossed = vary(self.crossover or crossover, crossing, parents, take(parents, jnp.maximum(places - 1, 0)))
+        mutated = vary(self.mutation or mutation, mutating, parents)
+        upper_half = 2 * places < self.population
+        varies = uniform(choosing, self.population) < jnp.where(upper_half, self.crossover_rate, self.mutation_rate)
+        genes = tree_where(varies & (places > 0), tree_where(upper_half, crossed, mutated), parents.genes)
+        changed = (literals(data.tests.grid, genes) != literals(data.tests.grid, parents.genes)).any(axis=1)
+        return genes, counts[order], changed
+
+
+def _own(counts: jax.Array) -> jax.Array:
+    """Return each rule's count of its own class, from `(classes, population, classes)`."""
+    return jnp.where(jnp.eye(len(counts), dtype=bool)[:, None], counts, 0).sum(axis=2)
+
+
+@jax.jit
+def _ranked(state: State) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Return all rules' literals, classes and counts, the fittest first; the class is -1 where it has no rows."""
+    classes, population = state.fitness.shape
+    labels = jnp.repeat(jnp.where(state.class_rows > 0, jnp.arange(classes), -1), population)
+    order = jnp.lexsort((-state.fitness.ravel(), labels < 0))
+    rules = literals(state.grid, state.genes).reshape(len(labels), -1)
+    return rules[order], labels[order], state.counts.reshape(len(labels), -1)[order]
+
+
+@jax.jit
+def _scores(state: State, data: Table) -> Scores:
+    rules, labels, _ = _ranked(state)
+    padded = jnp.pad(rules, ((0, round_up(len(rules), GROUP) - len(rules)), (0, 0)))
+    decided = count_in_order(data, padded, (labels >= 0).sum())[: len(rules)]
+    decided = jnp.concatenate([decided, (data.class_rows - decided.sum(axis=0))[None]])
+    accuracy = tally(data, decided, jnp.append(labels, state.majority), jnp.int32(0)).accuracy
+
+    evolved = jnp.broadcast_to(state.class_rows[:, None] > 0, state.fitness.shape)
+    recall = _own(count(data, literals(state.grid, state.genes), evolved)).max(axis=1) / jnp.maximum(data.class_rows, 1)
+    return Scores(accuracy, jnp.mean(recall, where=data.class_rows > 0))
