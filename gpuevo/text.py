@@ -1,6 +1,6 @@
-"""Keeping a user's names and values as text: one function for each medium that we write.
+"""Quoting and showing users' names and values, so that they stay text: one function for each medium that we write.
 
-For a name inside one line on a terminal, there is `conditions.shown`.
+Imports no JAX.
 """
 
 import datetime
@@ -22,7 +22,7 @@ _FORMULA_STARTS = "=+-@\uff1d\uff0b\uff0d\uff20"  # some spreadsheets take the f
 _CELL_BREAKS = re.compile(r'[,"\n\r\t]|;(?! )')  # where commas are decimal marks, a semicolon starts a cell
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _JSON = json.JSONEncoder(default=str, allow_nan=False)
-_DOT_LINE_LETTERS = 40
+_DOT_LINE_WIDTH = 40
 _DOT_LONGEST_STRING = 2000  # dot refuses a quoted string of 16 kB
 
 
@@ -47,10 +47,10 @@ def format_number(value: float) -> str:
     return repr(float(value)).removesuffix(".0")
 
 
-def format_list(values: Sequence[Any], most: int = 12) -> str:
+def format_list(values: Sequence[Any], limit: int = 12) -> str:
     """Return the first few of `values` for an error message."""
-    rest = f" and {len(values) - most} more" if len(values) > most else ""
-    return ", ".join(repr(value) for value in values[:most]) + rest
+    rest = f" and {len(values) - limit} more" if len(values) > limit else ""
+    return ", ".join(repr(value) for value in values[:limit]) + rest
 
 
 def terminal_text(text: str) -> str:
@@ -88,7 +88,7 @@ def plot_text(artist: Any, text: str) -> Any:
 
 def dot_label(*lines: str) -> str:
     """Return lines of text as a quoted Graphviz label, for any shape but a record."""
-    wrapped = [piece for line in lines for piece in textwrap.wrap(terminal_text(line), _DOT_LINE_LETTERS)]
+    wrapped = [piece for line in lines for piece in textwrap.wrap(terminal_text(line), _DOT_LINE_WIDTH)]
     escaped = [piece.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for piece in wrapped]
     return '"' + ("\\n" if sum(map(len, escaped)) < _DOT_LONGEST_STRING else '\\n" + "').join(escaped) + '"'
 
@@ -127,7 +127,8 @@ def python_value(value: Any, imports: set[str]) -> str:
     if kind in (str, bool, int, float, bytes, type(None)):
         return repr(value)
     if kind is tuple:
-        return f"({', '.join(python_value(each, imports) for each in value)}{',' * (len(value) == 1)})"
+        items = ", ".join(python_value(each, imports) for each in value)
+        return f"({items},)" if len(value) == 1 else f"({items})"
     zone = getattr(value, "tzinfo", None)
     if kind in (datetime.date, datetime.datetime, datetime.time, datetime.timedelta):
         imports.update(["datetime", "zoneinfo"] if isinstance(zone, zoneinfo.ZoneInfo) else ["datetime"])

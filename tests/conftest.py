@@ -11,6 +11,8 @@ from gpuevo.app import cli
 # Compiling is most of the suite's time, so its results are shared between processes and runs.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "jax"))
 os.environ.setdefault("MPLBACKEND", "agg")
+# Several processes share a GPU: the workers, and the programs that tests start.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
 jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
@@ -34,7 +36,6 @@ def gpuevo_command(monkeypatch, capsys):
     def call(*arguments):
         monkeypatch.setattr("sys.argv", ["gpuevo", *map(str, arguments)])
         monkeypatch.setattr("warnings.showwarning", None)  # the command replaces it
-        monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # so that it is put back afterwards
         with pytest.raises(SystemExit) as ending:
             cli.main()
         return ending.value.code or 0, *capsys.readouterr()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from samples import mixed_table
+from samples import encode, mixed_table
 
 import gpuevo
 from gpuevo.itemsets.model import Finds, Itemsets
@@ -10,7 +10,6 @@ from gpuevo.itemsets.transactions import Transactions
 from gpuevo.rules.model import decode_rules
 from gpuevo.tables.columns import NumericColumn
 from gpuevo.tables.conditions import Range
-from gpuevo.tables.encoding import encode
 from gpuevo.trees.model import Tree
 
 AWKWARD = [
@@ -30,7 +29,7 @@ AWKWARD = [
 
 
 def schema_of(X, y, categorical=None, class_weight=None):
-    return encode(X, y, categorical, class_weight, None, lambda *_: 4096)[1]
+    return encode(X, y, categorical, class_weight, None, 4096)[1]
 
 
 def awkward_table():

@@ -8,12 +8,11 @@ import dataclasses
 import inspect
 import io
 import json
-import sys
+import re
 import tempfile
 from pathlib import Path
 from unittest import mock
 
-import typer
 from samples import CASES, mixed_table, random_baskets, small_panel
 
 import gpuevo
@@ -57,7 +56,7 @@ def describe_python():
             described[name] = parameters(value) if callable(value) else value
         for member in own_members(value) if inspect.isclass(value) else ():
             inner = getattr(value, member, None)
-            described[f"{name}.{member}"] = parameters(inner) if inspect.isroutine(inner) else None
+            described[f"{name}.{member}"] = parameters(inner) if callable(inner) else None
     return described
 
 
@@ -74,16 +73,31 @@ def describe_presets():
     }
 
 
+def run_command(*arguments):
+    """Return what the command writes to standard output."""
+    with (
+        mock.patch("sys.argv", ["gpuevo", *map(str, arguments)]),
+        mock.patch("warnings.showwarning"),
+        mock.patch.dict("os.environ"),
+        contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)) as out,
+        contextlib.suppress(SystemExit),
+    ):
+        cli.main()
+    return out.buffer.getvalue().decode()
+
+
 def describe_commands():
-    """Each command's arguments by position and its flags, with their defaults and any choices."""
-    application = sys.modules[cli.main.__module__].app
-    group = typer.main.get_command(application)
+    """Each command's flags, with any default and choices, and how many arguments it takes by position."""
     described = {}
-    for name, command in {"": group, **group.commands}.items():
-        for position, each in enumerate(command.params):
-            choices = [f"{choice}" for choice in getattr(each.type, "choices", ())]
-            for flag in [*each.opts, *each.secondary_opts] if each.opts[0].startswith("-") else [position]:
-                described[f"{name} {flag}".strip()] = ["required" if each.required else f"{each.default}", *choices]
+    for command in ["", *re.findall(r"^  (\w+)  ", run_command("--help").partition("Commands:")[2], re.MULTILINE)]:
+        usage, _, options = run_command(*command.split(), "--help").partition("Commands:")[0].partition("Options:")
+        described[f"{command} arguments".strip()] = re.findall(r"\b(?:MODEL|FILE)\b", usage.splitlines()[0])
+        for entry in re.split(r"\n  (?=--)", options)[1:]:
+            head = re.split(r"  |\n", entry)[0]
+            facts = re.findall(r"default: [^\];]+", " ".join(entry.split())) + re.findall(
+                r"(?<=[|\[<])[a-z_]+(?=\|)|(?<=\|)[a-z_]+", head
+            )
+            described |= {f"{command} {flag}".strip(): facts for flag in re.findall(r"--[\w-]+", head)}
     return described
 
 
@@ -110,18 +124,7 @@ def describe_json(folder):
         "predict with a tree": ["predict", tree, table, "--proba", "--explain", "--id", "town"],
         "predict with patterns": ["predict", patterns, panel, "--explain"],
     }
-    described = {}
-    for name, arguments in calls.items():
-        with (
-            mock.patch("sys.argv", ["gpuevo", *map(str, arguments), "--json"]),
-            mock.patch("warnings.showwarning"),
-            mock.patch.dict("os.environ"),
-            contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")) as out,
-            contextlib.suppress(SystemExit),
-        ):
-            cli.main()
-        described[name] = sorted(key_paths(json.loads(out.buffer.getvalue())))
-    return described
+    return {name: sorted(key_paths(json.loads(run_command(*call, "--json")))) for name, call in calls.items()}
 
 
 if __name__ == "__main__":

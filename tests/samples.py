@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -14,13 +15,15 @@ import pandas as pd
 import pytest
 
 from gpuevo import itemsets, patterns, rules, trees
+from gpuevo.bitmaps import preparing
 from gpuevo.datasets import generated
 from reproductions import public_data
 
 ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
 KEY = jax.random.key(0)
 STEPS = 60
-EXHAUSTIVE = bool(os.environ.get("GPUEVO_EXHAUSTIVE"))  # also run what compiles for too long for every commit
+EXHAUSTIVE = bool(os.environ.get("GPUEVO_EXHAUSTIVE"))  # run every algorithm on every mesh
 
 
 def mixed_table(seed=0, rows=400, classes=3):
@@ -41,6 +44,15 @@ def mixed_table(seed=0, rows=400, classes=3):
     y = ((X.real > 0.3) + X.colour.isin(["red", "blue"]).astype(int) + (rng.random(rows) < 0.1)) % classes
     y.iloc[:classes] = range(classes)
     return X, y.map(lambda label: f"class {label}")
+
+
+def encode(X, y, categorical=None, class_weight=None, schema=None, capacity=4096):
+    """What `prepare` would put on the device, and the schema, with room for `capacity` tests."""
+    with (
+        mock.patch.object(preparing, "max_tests", lambda *_: capacity),
+        mock.patch.object(preparing, "build_table", lambda encoded, *_: encoded),
+    ):
+        return trees.prepare(X, y, categorical=categorical, class_weight=class_weight, schema=schema)
 
 
 def noise_table(rows=600):
@@ -102,6 +114,13 @@ def as_dict(found):
     result = {itemset: (utility, support) for itemset, utility, support in found}
     assert len(result) == len(found), "an itemset is reported twice"
     return result
+
+
+def require_devices(count):
+    """Return so many devices, or skip. The CPU is split into eight, but a GPU is one."""
+    if jax.device_count() < count:
+        pytest.skip(f"it needs {count} devices; with JAX_PLATFORMS=cpu there are eight")
+    return jax.devices()[:count]
 
 
 def public(load, *name):

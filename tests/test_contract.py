@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from samples import CASES, EXHAUSTIVE, KEY, STEPS, assert_same
+from samples import CASES, KEY, STEPS, assert_same
 
 import gpuevo
 
@@ -22,10 +23,9 @@ def case(request):
     return (*prepared(request.param), *CASES[request.param][1:])
 
 
+@pytest.mark.slow  # a step is compiled one operation at a time
 def test_jitted_equals_eager(case):
     data, _, algorithm, _ = case
-    if not EXHAUSTIVE and type(algorithm).__name__ not in ("PGA", "PaperPHUIGA"):
-        pytest.skip("compiling this step one operation at a time takes about a minute; set GPUEVO_EXHAUSTIVE=1")
     first = gpuevo.evolve(KEY, algorithm, data, STEPS)
     state, metrics = algorithm.step(jax.random.fold_in(KEY, STEPS + 1), first.state, data)
     second = gpuevo.run(KEY, algorithm, data, 1, resume=first)
@@ -67,6 +67,19 @@ def test_one_trace_serves_many_rates(case, compilations):
     results = [gpuevo.evolve(KEY, each, data, STEPS) for each in changed]
     assert compilations == []
     assert not np.array_equal(results[0].history.mean_fitness, results[-1].history.mean_fitness)
+
+
+def test_a_jitted_caller_is_traced_once_for_any_rate(case):
+    data, _, algorithm, rate = case
+    chex.clear_trace_counter()
+
+    @jax.jit
+    @chex.assert_max_traces(n=1)
+    def read_rate(algorithm, data):
+        return getattr(algorithm, rate)
+
+    for value in (0, 0.01, np.float64(0.02), jnp.array(0.5)):
+        assert read_rate(dataclasses.replace(algorithm, **{rate: value}), data) == pytest.approx(value)
 
 
 def test_a_run_is_one_scan_with_no_callback(case):

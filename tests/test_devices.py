@@ -1,6 +1,6 @@
 """Rows over several devices give the one-device run.
 
-Compiling is dear, so by default each door is tried on every mesh, and whole runs on one mesh each. With
+Compiling is dear, so by default counting and sampling are tried on every mesh, and whole runs on one mesh each. With
 GPUEVO_EXHAUSTIVE=1, every algorithm runs on every mesh.
 """
 
@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from samples import CASES, EXHAUSTIVE, KEY, assert_same, mixed_table, prepare_panel, random_baskets
+from samples import CASES, EXHAUSTIVE, KEY, assert_same, mixed_table, prepare_panel, random_baskets, require_devices
 
 import gpuevo
 from gpuevo import itemsets, patterns, trees
@@ -35,7 +35,7 @@ if EXHAUSTIVE:
 
 def mesh_of(size):
     kind = jax.sharding.AxisType.Explicit if size % 2 else jax.sharding.AxisType.Auto
-    return jax.make_mesh((size,), ("anything",), axis_types=(kind,), devices=jax.devices()[:size])
+    return jax.make_mesh((size,), ("anything",), axis_types=(kind,), devices=require_devices(size))
 
 
 def exchanged(program):
@@ -57,13 +57,13 @@ def test_a_run_on_a_mesh_is_the_one_device_run_and_gathers_no_rows(name, size, m
     alone = gpuevo.run(KEY, algorithm, prepare()[0], 25)
     with jax.set_mesh(mesh_of(size)) if size == 3 else contextlib.nullcontext():
         data, schema = prepare(mesh=mesh_of(size))
-        spread = gpuevo.run(KEY, algorithm, data, 25)
-        assert str(algorithm.decode(spread.state, schema))
+        sharded = gpuevo.run(KEY, algorithm, data, 25)
+        assert str(algorithm.decode(sharded.state, schema))
     if name.startswith("Pattern"):  # float sums differ in their last digits, and the searches may then part
-        spread = gpuevo.run(KEY, algorithm, data, 0, resume=jax.device_get(alone))
-        assert_same(jax.jit(algorithm._measure)(data, spread.state.genomes)[0], alone.state.evidence, atol=1e-5)
+        sharded = gpuevo.run(KEY, algorithm, data, 0, resume=jax.device_get(alone))
+        assert_same(jax.jit(algorithm._measure)(data, sharded.state.genomes)[0], alone.state.evidence, atol=1e-5)
     else:
-        assert_same(spread, alone)
+        assert_same(sharded, alone)
     kinds, _ = exchanged(chunk.lower(*chunks[-1]).compile().as_text())
     assert kinds <= {"all-reduce"}
     assert kinds or size == 1
@@ -78,47 +78,49 @@ def large_table(size):
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_the_doors_to_a_table(size):
+def test_counting_and_sampling_a_table(size):
     literals = np.random.default_rng(0).integers(400, size=(16, 2))
-    doors = jax.jit(lambda data: (count(data, literals, jnp.ones(16, bool)), count_in_order(data, literals, 13)))
+    read_rows = jax.jit(lambda data: (count(data, literals, jnp.ones(16, bool)), count_in_order(data, literals, 13)))
     data, alone = large_table(size), large_table(None)
-    assert_same((doors(data), data.sample, data.fingerprint()), (doors(alone), alone.sample, alone.fingerprint()))
+    assert_same(
+        (read_rows(data), data.sample, data.fingerprint()), (read_rows(alone), alone.sample, alone.fingerprint())
+    )
     assert max(shard.data.nbytes for shard in data.rows.index.addressable_shards) < 1.2 * alone.rows.index.nbytes / size
-    assert exchanged(doors.lower(data).compile().as_text())[1] <= 16 * 4
+    assert exchanged(read_rows.lower(data).compile().as_text())[1] <= 16 * 4
 
 
 @pytest.mark.parametrize(("size", "dense"), [(2, False), (3, True), (8, False)])
-def test_the_doors_to_transactions_even_where_float_sums_would_round(size, dense):
+def test_measuring_and_sampling_transactions_even_where_float_sums_would_round(size, dense):
     transactions = itemsets.Transactions.from_dicts(random_baskets(0, rows=301, items=12, values=range(1, 10**6, 7)))
     members, keys = np.random.default_rng(0).random((20, 16)) < [0.25] * 12 + [0] * 4, jax.random.split(KEY, 20)
 
     @jax.jit
-    def doors(data):
+    def read_rows(data):
         drawn = jax.vmap(operators.from_a_transaction, (0, None))(keys, data)
         checked = jax.vmap(operators.fpevc, (0, 0, None))(keys, ~members & (data.support > 0), data)
         return baskets.measure_with_neighbours(data, members), drawn, checked, data.signature
 
     meshes = None, rows_mesh(mesh_of(size))
-    alone, spread = (
+    alone, sharded = (
         build_baskets(transactions, promising_items(transactions, 1, 1, None), 1, 2**30, mesh, dense) for mesh in meshes
     )
-    assert_same(doors(spread), doors(alone), rtol=0, atol=0)
-    assert exchanged(doors.lower(spread).compile().as_text())[0] == {"all-reduce"}
+    assert_same(read_rows(sharded), read_rows(alone), rtol=0, atol=0)
+    assert exchanged(read_rows.lower(sharded).compile().as_text())[0] == {"all-reduce"}
 
 
 @pytest.mark.parametrize("size", [2, 8])
 def test_pattern_scores_agree_and_no_series_is_split(size):
-    (alone, schema), (spread, _) = prepare_panel(), prepare_panel(mesh=mesh_of(size))
+    (alone, schema), (sharded, _) = prepare_panel(), prepare_panel(mesh=mesh_of(size))
     program = postfix.encode_program(patterns.parse("close / mean(close, 60)[-20] < 0.97"), schema)
     terms = np.array([[[[3, -1, 3, -1]]], [[[0, 0, 4, 0]]], [[[0, 0, 20, 0]]]])
     genome = patterns.Genome(*terms, np.array([[False]]), np.float32([[0.97]]), np.array([[0]]))
     for evaluate, pattern in ((stack.evaluate, program), (typed.evaluate, genome)):
-        assert_same(evaluate(spread, pattern), evaluate(alone, pattern))
-    assert spread.fingerprint() == alone.fingerprint()
-    held = [set(np.asarray(shard.data) // 420) - {-1} for shard in spread.rows.origin.addressable_shards]
+        assert_same(evaluate(sharded, pattern), evaluate(alone, pattern))
+    assert sharded.fingerprint() == alone.fingerprint()
+    held = [set(np.asarray(shard.data) // 420) - {-1} for shard in sharded.rows.origin.addressable_shards]
     assert sorted(series for device in held for series in device) == list(range(12))
 
 
 def test_devices_must_exist():
-    with pytest.raises(ValueError, match="a number from 1 to 8"):
-        gpuevo.TreeClassifier(devices=9).fit(*mixed_table())
+    with pytest.raises(ValueError, match=f"a number from 1 to {jax.device_count()}"):
+        gpuevo.TreeClassifier(devices=jax.device_count() + 1).fit(*mixed_table())

@@ -50,13 +50,17 @@ def launch(folder, pace):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    return [start_python(__file__, address, number, folder, pace, JAX_NUM_CPU_DEVICES="1") for number in (0, 1)]
+    return [
+        start_python(__file__, address, number, folder, pace, JAX_NUM_CPU_DEVICES="1", JAX_PLATFORMS="cpu")
+        for number in (0, 1)
+    ]
 
 
 def test_one_is_killed_the_other_fails_and_the_job_resumes_to_the_one_process_result(tmp_path):
     first, second = job = launch(tmp_path, pace=0.1)
     try:
-        expected = work(None, None, None)
+        with jax.default_device(jax.devices("cpu")[0]):
+            expected = work(None, None, None)
         wait_for((tmp_path / "checkpoint").exists, job)
         second.kill()
         first.communicate(timeout=FAILS_WITHIN)

@@ -1,1 +1,1 @@
-"""Rows as bitmaps, 32 to a word: the index of tests, and the two doors to the rows, count and sample."""
+"""Rows as bitmaps, 32 to a word: an index of candidate tests, and counting and sampling rows with it."""

@@ -1,4 +1,4 @@
-"""The first door to the rows: how many of each class pass a conjunction of tests.
+"""Count, for each class, the rows that satisfy each conjunction of tests, by AND and popcount.
 
 A literal is `2 * test`, or `2 * test + 1` for the rows that fail it. Literal 0 passes every row, and pads.
 """
@@ -26,8 +26,8 @@ def cover(rows: Rows, literals: jax.Array) -> jax.Array:
 @jax.jit
 def _cover(index: jax.Array, valid: jax.Array, literals: jax.Array) -> jax.Array:
     # Unrolled, so that XLA fuses the loads and never stores a literal's bitmap.
-    for place in range(literals.shape[-1]):
-        valid = valid & _passing(index, lax.index_in_dim(literals, place, axis=-1, keepdims=False))
+    for slot in range(literals.shape[-1]):
+        valid = valid & _passing(index, lax.index_in_dim(literals, slot, axis=-1, keepdims=False))
     return valid
 
 
@@ -107,14 +107,14 @@ def _count_list(*arrays: jax.Array, classes: int, expected: int) -> jax.Array:
     """
     items, words = len(arrays[3]), arrays[0].shape[1]
 
-    def form(chunk_words: int, fewest: int, most: int, skip_padding: bool) -> Callable[..., jax.Array]:
-        chunk = min(max(power_of_two(chunk_words // words), fewest), most, items)
+    def kernel(chunk_words: int, smallest: int, largest: int, skip_padding: bool) -> Callable[..., jax.Array]:
+        chunk = min(max(power_of_two(chunk_words // words), smallest), largest, items)
         return functools.partial(_count_chunks, classes=classes, chunk=chunk, skip_padding=skip_padding)
 
     return lax.platform_dependent(
         *arrays,
-        cpu=form(2**14, 4, 64, True),
-        default=form(2**23, 64, expected, False),
+        cpu=kernel(2**14, 4, 64, True),
+        default=kernel(2**23, 64, expected, False),
     )
 
 
@@ -131,9 +131,9 @@ def _count_chunks(
 ) -> jax.Array:
     items, longest = literals.shape
     wanted = owner >= 0
-    places = jnp.cumsum(wanted, dtype=jnp.int32)
+    ranks = jnp.cumsum(wanted, dtype=jnp.int32)
     work = jnp.full(items + chunk, items, jnp.int32)
-    work = work.at[jnp.where(wanted, places - 1, items + chunk)].set(jnp.arange(items), mode="drop")
+    work = work.at[jnp.where(wanted, ranks - 1, items + chunk)].set(jnp.arange(items), mode="drop")
     blocks = len(block_class)
 
     def count_chunk(length: int, literals: jax.Array, owner: jax.Array) -> jax.Array:
@@ -141,15 +141,15 @@ def _count_chunks(
         passing = _cover(index, valid, literals[:, :length])
         return by_class(popcount(passing).reshape(chunk, blocks, -1).sum(axis=-1), block_class, classes)
 
-    steps = sorted({ceil_div(longest, 2), longest}) if skip_padding else [longest]
-    forms = [functools.partial(count_chunk, length) for length in steps]
+    lengths = sorted({ceil_div(longest, 2), longest}) if skip_padding else [longest]
+    kernels = [functools.partial(count_chunk, length) for length in lengths]
 
     def count_next(number: jax.Array, counts: jax.Array) -> jax.Array:
         chosen = lax.dynamic_slice_in_dim(work, number * chunk, chunk)
         conjunctions = literals.at[chosen].get(mode="fill", fill_value=0)
         length = jnp.where(conjunctions > 0, jnp.arange(1, longest + 1), 0).max()
         owners = owner.at[chosen].get(mode="fill", fill_value=0)
-        found = lax.switch((length > jnp.array(steps)).sum(), forms, conjunctions, owners)
+        found = lax.switch((length > jnp.array(lengths)).sum(), kernels, conjunctions, owners)
         return counts.at[chosen].set(found, mode="drop")
 
-    return lax.fori_loop(0, ceil_div(places[-1], chunk), count_next, jnp.zeros((items, classes), jnp.int32))
+    return lax.fori_loop(0, ceil_div(ranks[-1], chunk), count_next, jnp.zeros((items, classes), jnp.int32))

@@ -14,22 +14,29 @@ from gpuevo.bitmaps.table import Rows
 from gpuevo.engine.sizes import ceil_div
 
 BATCH_CELLS = 2**26  # rows x columns that are sent to the device at once, on a large table
-FEWEST_BATCHES = 16
+FEWEST_BATCHES = 16  # so that one batch's codes are a small part of the memory
 BATCH_WORDS = 2**21  # of the index, worked out at once
 
 
-class Run(NamedTuple):
+class CodedRows(NamedTuple):
     """Coded rows in the order of their positions."""
 
     codes: np.ndarray  # (columns, rows), uint16
     origin: np.ndarray  # (rows,): the table's row, or -1 for padding
 
-    def cut(self, start: int, stop: int | None) -> "Run":
-        return Run(self.codes[:, start:stop], self.origin[start:stop])
+    def cut(self, start: int, stop: int | None) -> "CodedRows":
+        return CodedRows(self.codes[:, start:stop], self.origin[start:stop])
+
+    def joined(self, other: "CodedRows") -> "CodedRows":
+        return CodedRows(np.hstack([self.codes, other.codes]), np.hstack([self.origin, other.origin]))
+
+    def padded(self, length: int) -> "CodedRows":
+        extra = (0, length - len(self.origin))
+        return CodedRows(np.pad(self.codes, ((0, 0), extra)), np.pad(self.origin, extra, constant_values=-1))
 
 
-class Shape(NamedTuple):
-    """One device's share of the rows: so many batches, of so many blocks, of so many words."""
+class ShardShape(NamedTuple):
+    """One device's shard of the rows: so many batches, of so many blocks, of so many words."""
 
     batches: int
     blocks: int
@@ -40,56 +47,48 @@ class Shape(NamedTuple):
         return 32 * self.batches * self.blocks * self.words
 
 
-def share_shape(blocks: int, words: int, columns: int) -> Shape:
-    """Return the shape of a share that holds at least so many `blocks`."""
+def shard_shape(blocks: int, words: int, columns: int) -> ShardShape:
+    """Return the shape of a shard that holds at least so many `blocks`."""
     batches = min(max(FEWEST_BATCHES, 32 * blocks * words * columns // BATCH_CELLS), blocks)
     each = ceil_div(blocks, batches)
-    return Shape(ceil_div(blocks, each), each, words)
+    return ShardShape(ceil_div(blocks, each), each, words)
 
 
-def whole_blocks(pieces: Iterable[list[Run]], length: int) -> Iterator[tuple[int, Run]]:
+def whole_blocks(pieces: Iterable[list[CodedRows]], length: int) -> Iterator[tuple[int, CodedRows]]:
     """Yield runs of whole blocks of `length` rows, each with its class, from pieces that hold a run of each class."""
-    waiting: dict[int, Run] = {}
+    waiting: dict[int, CodedRows] = {}
     for piece in pieces:
-        for label, run in enumerate(piece):
+        for label, coded in enumerate(piece):
             if label in waiting:
                 room = length - len(waiting[label].origin)
-                first = Run(
-                    *(
-                        np.concatenate(parts, axis=-1)
-                        for parts in zip(waiting.pop(label), run.cut(0, room), strict=True)
-                    )
-                )
+                first = waiting.pop(label).joined(coded.cut(0, room))
                 if len(first.origin) == length:
                     yield label, first
-                run = run.cut(room, None) if len(first.origin) == length else first
-            if whole := len(run.origin) // length * length:
-                yield label, run.cut(0, whole)
-            if whole < len(run.origin):
-                waiting[label] = Run(*(part.copy() for part in run.cut(whole, None)))
-    for label, run in waiting.items():
-        missing = length - len(run.origin)
-        yield (
-            label,
-            Run(np.pad(run.codes, ((0, 0), (0, missing))), np.pad(run.origin, (0, missing), constant_values=-1)),
-        )
+                coded = coded.cut(room, None) if len(first.origin) == length else first
+            if whole := len(coded.origin) // length * length:
+                yield label, coded.cut(0, whole)
+            if whole < len(coded.origin):
+                waiting[label] = CodedRows(*(part.copy() for part in coded.cut(whole, None)))
+    for label, coded in waiting.items():
+        yield label, coded.padded(length)
 
 
-def in_batches(runs: Iterable[tuple[int, Run]], shape: Shape, columns: int) -> Iterator[tuple[Run, np.ndarray]]:
+def in_batches(
+    blocks_by_class: Iterable[tuple[int, CodedRows]], shape: ShardShape, columns: int
+) -> Iterator[tuple[CodedRows, np.ndarray]]:
     """Yield batches of `shape.blocks` blocks with their classes. The last is filled up with empty blocks."""
     length, filled = 32 * shape.words, 0
     size = length * shape.blocks
-    for label, run in runs:
-        while len(run.origin):
+    for label, coded in blocks_by_class:
+        while len(coded.origin):
             if not filled:
-                batch = Run(np.zeros((columns, size), np.uint16), np.full(size, -1, np.int32))
+                batch = CodedRows(np.zeros((columns, size), np.uint16), np.full(size, -1, np.int32))
                 classes = np.zeros(shape.blocks, np.int32)
-            taken = min(len(run.origin), size - filled)
-            batch.codes[: len(run.codes), filled : filled + taken], batch.origin[filled : filled + taken] = run.cut(
-                0, taken
-            )
+            taken = min(len(coded.origin), size - filled)
+            into = slice(filled, filled + taken)
+            batch.codes[: len(coded.codes), into], batch.origin[into] = coded.cut(0, taken)
             classes[filled // length : (filled + taken) // length] = label
-            run, filled = run.cut(taken, None), (filled + taken) % size
+            coded, filled = coded.cut(taken, None), (filled + taken) % size
             if not filled:
                 yield batch, classes
     if filled:
@@ -97,7 +96,7 @@ def in_batches(runs: Iterable[tuple[int, Run]], shape: Shape, columns: int) -> I
 
 
 def build_rows(
-    batches: Iterator[tuple[Run, np.ndarray]], shape: Shape, specs: np.ndarray, used: int, device: Any
+    batches: Iterator[tuple[CodedRows, np.ndarray]], shape: ShardShape, specs: np.ndarray, used: int, device: Any
 ) -> Rows:
     """Return one device's rows, from as many of `batches` as it holds. `specs` describes the tests."""
     rows = jax.jit(_empty, static_argnums=(0, 1), out_shardings=device and jax.sharding.SingleDeviceSharding(device))(
@@ -107,42 +106,42 @@ def build_rows(
     on_device = jax.device_put((specs, np.int32(used)), device)
     for number, batch in zip(range(shape.batches), batches, strict=False):
         # Waiting for the batch before keeps a second from piling up on the device, and the host works meanwhile.
-        rows = _written(
+        rows = _write_batch(
             jax.block_until_ready(rows), *jax.device_put(batch, device), np.int32(number), *on_device, sets=sets
         )
     return jax.block_until_ready(rows)
 
 
-def _empty(shape: Shape, tests: int) -> Rows:
+def _empty(shape: ShardShape, tests: int) -> Rows:
     words = shape.positions // 32
     classes, origin = jnp.zeros(shape.batches * shape.blocks, jnp.int32), jnp.full(shape.positions, -1, jnp.int32)
     return Rows(jnp.zeros((tests, words), jnp.uint32), jnp.zeros(words, jnp.uint32), classes, origin)
 
 
 @functools.partial(jax.jit, donate_argnums=0, static_argnames="sets")
-def _written(
-    rows: Rows, run: Run, classes: Any, number: jax.Array, specs: jax.Array, used: jax.Array, sets: bool
+def _write_batch(
+    rows: Rows, coded: CodedRows, classes: Any, number: jax.Array, specs: jax.Array, used: jax.Array, sets: bool
 ) -> Rows:
     """Return `rows` with batch `number` in place: the bitmaps of the first `used` tests, a few at a time."""
-    tests, words = specs.shape[1], len(run.origin) // 32
-    some = max(1, min(BATCH_WORDS // words, tests // 64))
+    tests, words = specs.shape[1], len(coded.origin) // 32
+    group = max(1, min(BATCH_WORDS // words, tests // 64))
     # As (column, bit, word), packing a word reads 32 contiguous streams.
-    codes = jnp.asarray(run.codes).reshape(-1, words, 32).swapaxes(1, 2)
+    codes = jnp.asarray(coded.codes).reshape(-1, words, 32).swapaxes(1, 2)
 
-    def fill(turn: jax.Array, index: jax.Array) -> jax.Array:
-        column, low, high, mask = lax.dynamic_slice_in_dim(specs, turn * some, some, axis=1)[..., None]
-        bitmaps = jnp.zeros((some, words), jnp.uint32)
+    def fill(step: jax.Array, index: jax.Array) -> jax.Array:
+        column, low, high, mask = lax.dynamic_slice_in_dim(specs, step * group, group, axis=1)[..., None]
+        bitmaps = jnp.zeros((group, words), jnp.uint32)
         for bit in range(32):
             code = codes[column[:, 0], bit].astype(jnp.uint32)
             passes = (code - low <= high - low).astype(jnp.uint32)  # a code under `low` wraps around
             if sets:
                 passes |= (mask >> jnp.minimum(code, 31)) & 1
             bitmaps |= passes << bit
-        return lax.dynamic_update_slice(index, bitmaps, (turn * some, number * words))
+        return lax.dynamic_update_slice(index, bitmaps, (step * group, number * words))
 
     def put(whole: jax.Array, part: Any) -> jax.Array:
         return lax.dynamic_update_slice_in_dim(whole, part, number * len(part), axis=0)
 
-    index = lax.fori_loop(0, ceil_div(used, some), fill, rows.index)
-    valid = put(rows.valid, pack(jnp.asarray(run.origin) >= 0))
-    return Rows(index, valid, put(rows.block_class, classes), put(rows.origin, run.origin))
+    index = lax.fori_loop(0, ceil_div(used, group), fill, rows.index)
+    valid = put(rows.valid, pack(jnp.asarray(coded.origin) >= 0))
+    return Rows(index, valid, put(rows.block_class, classes), put(rows.origin, coded.origin))

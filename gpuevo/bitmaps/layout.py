@@ -9,7 +9,11 @@ import numpy as np
 
 from gpuevo.engine.sizes import ceil_div, power_of_two, round_up
 
+# Smaller tables are padded up to these, so that all of scikit-learn's estimator checks share one compiled program.
 FEWEST_ROWS, FEWEST_COLUMNS, FEWEST_CLASSES, FEWEST_TESTS = 1024, 16, 4, 1024
+OWN_SAMPLE_ROWS = 36_000  # a table up to this size is its own sample
+SAMPLE_ROWS = 30_000  # in the sample of a larger one
+FEWEST_SAMPLED = 64  # rows of each class
 LARGEST_BLOCK = 2048  # words
 MOST_ROWS = 2**31 - 2**27  # positions, padding included, are int32
 

@@ -1,24 +1,109 @@
-"""The steps from a table to `Table`, which trees and rules share."""
+"""From the user's table to a `Table` and its schema: the steps that trees and rules share.
 
-import functools
-from collections.abc import Callable
-from typing import Any
+In a job of several processes, each holds some of the rows. They exchange summaries, and so reach one schema.
+"""
 
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
 from jax.sharding import Mesh
 
-from gpuevo.bitmaps.building import build_table, capacity
+from gpuevo.bitmaps.budget import max_tests
+from gpuevo.bitmaps.building import build_table
 from gpuevo.bitmaps.table import Table
 from gpuevo.engine.hosts import failing_together, gather_from_hosts, host_number
 from gpuevo.engine.memory import MemoryBudget, budget_bytes
 from gpuevo.engine.sharding import rows_mesh
+from gpuevo.tables import candidates, pieces
+from gpuevo.tables.columns import Column
+from gpuevo.tables.encoding import ClassWeight, ColumnNames, class_weights, encode
+from gpuevo.tables.frames import Frame
+from gpuevo.tables.schema import Schema
+from gpuevo.text import format_list
+
+MIN_COLUMN_TESTS = 3  # one threshold, with missing values on either side of it, and "is missing"
+
+
+class LocalRows(NamedTuple):
+    """This process's part of a table."""
+
+    frame: Frame
+    labels: np.ndarray  # indices into `classes`
+    classes: np.ndarray  # of the whole table
+    first_row: int  # its number in the whole table
+    total_rows: int
 
 
 def prepare_table(
-    encode: Callable[..., Any], row_bytes: int, memory_budget: MemoryBudget, mesh: Mesh | None
-) -> tuple[Table, Any]:
-    """Return the table and its schema. `encode` is `tables.encoding.encode`, given the user's arguments."""
+    X: Any,
+    y: Any,
+    categorical: ColumnNames,
+    class_weight: ClassWeight,
+    schema: Schema | None,
+    memory_budget: MemoryBudget,
+    mesh: Mesh | None,
+    row_bytes: int,
+) -> tuple[Table, Schema]:
+    """Do the work of `trees.prepare`, leaving `row_bytes` of the budget for each row to the search."""
     mesh = rows_mesh(mesh)
-    hosts = host_number(mesh), functools.partial(gather_from_hosts, mesh), functools.partial(failing_together, mesh)
     budget = budget_bytes(memory_budget, mesh)
-    encoded, schema = encode(functools.partial(capacity, budget, row_bytes), *hosts)
-    return build_table(encoded, budget, mesh), schema
+    if schema is not None and not isinstance(schema, Schema):
+        raise ValueError(f"schema must be one that prepare returned, not a {type(schema).__name__}")
+    if schema is not None and categorical is not None:
+        raise ValueError("the schema already says which columns are categorical; give one or the other")
+
+    rows = open_rows(X, y, schema, mesh)
+    class_rows = pieces.count_labels(rows.labels, len(rows.classes))
+    weights = class_weights(class_weight, rows.classes, np.sum(gather_from_hosts(mesh, class_rows), axis=0))
+    columns = len(rows.frame.columns if schema is None else schema.columns)
+    required = MIN_COLUMN_TESTS * columns + 1 if schema is None else int(schema.first_tests[-1])
+    capacity = max_tests(budget, row_bytes, rows.total_rows, columns, len(rows.classes), required)
+    if schema is None:
+        chosen = choose_columns(rows, categorical, capacity, mesh)
+        schema = Schema(chosen, rows.classes, weights, rows.frame.labels is not None)
+    elif class_weight is not None:
+        schema = dataclasses.replace(schema, class_weight=weights)
+    if len(set(gather_from_hosts(mesh, (schema.signature, schema.class_weight.tobytes())))) > 1:
+        raise ValueError("the processes must give the same schema and the same arguments")
+
+    with failing_together(mesh):
+        encoded = encode(rows.frame, rows.labels, class_rows, schema, rows.first_row)
+    return build_table(encoded, capacity, budget, mesh), schema
+
+
+def open_rows(X: Any, y: Any, schema: Schema | None, mesh: Mesh | None) -> LocalRows:
+    """Open `X` and read the labels, as classes of `schema` or else of all the processes' rows."""
+    with failing_together(mesh):
+        frame, y = pieces.open_table(X, y)
+        if frame.rows == 0:
+            raise ValueError("the table has no rows (0 samples)")
+        own_classes, labels = pieces.read_labels(y, frame.rows)
+    names, lengths, seen = zip(*gather_from_hosts(mesh, (frame.names, frame.rows, own_classes)), strict=True)
+    classes = pieces.union_of_classes(seen) if schema is None else schema.classes
+    with failing_together(mesh):
+        labels = pieces.renumbered(labels, own_classes, classes)
+    if schema is None and len(classes) < 2:
+        raise ValueError(f"the target has only one class, {format_list(classes.tolist())}; two are needed")
+    if schema is None and len(set(names)) > 1:
+        raise ValueError("every process must give the same columns, in the same order")
+    return LocalRows(frame, labels, classes, sum(lengths[: host_number(mesh)]), sum(lengths))
+
+
+def choose_columns(rows: LocalRows, categorical: ColumnNames, capacity: int, mesh: Mesh | None) -> tuple[Column, ...]:
+    """Return the columns' types and at most `capacity` tests. Processes exchange only a subsample of their rows."""
+    frame = rows.frame
+    subsample = candidates.subsample_rows(rows.total_rows) - rows.first_row
+    subsample = subsample[(subsample >= 0) & (subsample < frame.rows)]
+    declared = candidates.declared_categorical(frame, frame.positions(categorical))
+    as_text = set().union(*gather_from_hosts(mesh, declared))
+    summaries: dict[int, candidates.ColumnSummary] = {}
+    while pending := [position for position in range(len(frame.columns)) if position not in summaries]:
+        with failing_together(mesh):
+            own = candidates.summarize_columns(frame, pending, as_text, subsample)
+        merged = map(candidates.merge_summaries, zip(*gather_from_hosts(mesh, own), strict=True))
+        summaries |= {position: each for position, each in zip(pending, merged, strict=True) if each is not None}
+        as_text = set(pending)  # any that is still pending has text somewhere
+    labels = np.concatenate(gather_from_hosts(mesh, rows.labels[subsample]))
+    in_order = [summaries[position] for position in sorted(summaries)]
+    return candidates.choose_candidates(frame.names, in_order, declared, labels, capacity - 1)  # test 0 is no column's

@@ -11,13 +11,14 @@ from gpuevo.bitmaps.sampling import column_range, random_tests, sample_bitmaps
 from gpuevo.bitmaps.table import Table
 from gpuevo.engine.random import categorical, expand_uniform, log_uniform_step, randint
 
-SURVEYED_TESTS = 128
-SURVEYED_WORDS = 64
-NEIGHBOURS = 16
-WEIGHT_STEPS = 1024
+SCREENED_TESTS = 128  # candidates in the first, coarse stage
+SCREENED_WORDS = 64  # of the sample, on which they are compared
+NEIGHBOURS = 16  # candidates in the second stage, in the winner's column
+WEIGHT_STEPS = 1024  # class weights are rounded to integers up to this
+WIDE_STRIDES = 0.3  # the top share of the strides, from which one follows the coarse stage
 
 
-class Goal(NamedTuple):
+class SplitTarget(NamedTuple):
     """Of the sampled `rows`, those in `passing` should pass and the rest fail, or `either_way` round."""
 
     rows: jax.Array  # (words,)
@@ -26,36 +27,37 @@ class Goal(NamedTuple):
     either_way: jax.Array
 
 
-def best_test(uniform: jax.Array, survey: jax.Array, table: Table, goal: Goal, near: jax.Array) -> jax.Array:
-    """Return a test that does well by `goal`: around the test `near`, or anywhere if that is negative.
+def best_test(
+    uniform: jax.Array, screening: jax.Array, table: Table, target: SplitTarget, near: jax.Array
+) -> jax.Array:
+    """Return a test that makes few errors on `target`: around the test `near`, or anywhere if that is negative.
 
-    Tests from all columns are surveyed on part of the sample, and the winner's neighbours are compared on all
-    of it. `survey` is the uniform number that decides the tests surveyed: a population shares it, so that
+    Tests from all columns are screened on part of the sample, and the winner's neighbours are compared on all
+    of it. `screening` is the uniform number that decides which are screened: a population shares it, so that
     they are read once.
     """
-    drawn = expand_uniform(uniform, 4)
-    # Whole weights keep the sums exact, so that batching cannot change which test wins.
-    weights = jnp.ceil(goal.class_weight / jnp.maximum(goal.class_weight.max(), 1e-30) * WEIGHT_STEPS - 0.01)
+    screening_ties, stride_draw, jitter_draw, final_ties = expand_uniform(uniform, 4)
+    # Integer weights keep the sums exact, so that batching cannot change which test wins.
+    weights = jnp.ceil(target.class_weight / jnp.maximum(target.class_weight.max(), 1e-30) * WEIGHT_STEPS - 0.01)
     weights = weights.astype(jnp.int32)[table.sample.word_class]
 
     def choose(uniform: jax.Array, tests: jax.Array, passing: jax.Array, words: jax.Array | slice) -> jax.Array:
-        rows, weight = goal.rows[words], weights[words]
-        missed = (popcount((passing ^ goal.passing[words]) & rows) * weight).sum(axis=1)
-        missed = jnp.where(goal.either_way, jnp.minimum(missed, (popcount(rows) * weight).sum() - missed), missed)
-        return tests[categorical(uniform, missed == missed.min())]
+        rows, weight = target.rows[words], weights[words]
+        errors = (popcount((passing ^ target.passing[words]) & rows) * weight).sum(axis=1)
+        errors = jnp.where(target.either_way, jnp.minimum(errors, (popcount(rows) * weight).sum() - errors), errors)
+        return tests[categorical(uniform, errors == errors.min())]
 
     total = len(weights)
-    surveyed = min(SURVEYED_WORDS, total)
-    words = (jnp.arange(surveyed) * total + randint(expand_uniform(survey, 1), total)) // surveyed
-    tests = random_tests(survey, table, SURVEYED_TESTS)
+    screened = min(SCREENED_WORDS, total)
+    words = (jnp.arange(screened) * total + randint(expand_uniform(screening, 1), total)) // screened
+    tests = random_tests(screening, table, SCREENED_TESTS)
     passing = lax.optimization_barrier(table.sample.index[tests[:, None], words])
-    centre = jnp.where(near >= 0, near, choose(drawn[0], tests, passing, words))
+    centre = jnp.where(near >= 0, near, choose(screening_ties, tests, passing, words))
 
     start, stop = column_range(table, centre)
     widest = (stop - start) // (2 * NEIGHBOURS)
-    # The survey is coarse, so its winner is followed by one of the wider strides.
-    stride = log_uniform_step(jnp.where(near >= 0, drawn[1], 0.7 + 0.3 * drawn[1]), widest)
+    stride = log_uniform_step(jnp.where(near >= 0, stride_draw, 1 - WIDE_STRIDES + WIDE_STRIDES * stride_draw), widest)
     offsets = jnp.arange(NEIGHBOURS) - NEIGHBOURS // 2
-    jitter = jnp.where(offsets == 0, 0, randint(expand_uniform(drawn[2], NEIGHBOURS), stride) - stride // 2)
+    jitter = jnp.where(offsets == 0, 0, randint(expand_uniform(jitter_draw, NEIGHBOURS), stride) - stride // 2)
     tests = jnp.clip(centre + offsets * stride + jitter, start, stop - 1)
-    return choose(drawn[3], tests, sample_bitmaps(table, tests), slice(None))
+    return choose(final_ties, tests, sample_bitmaps(table, tests), slice(None))

@@ -31,7 +31,7 @@ class Rows:
 
 
 class Tests(NamedTuple):
-    """The candidate tests. A column's are numbered in a row, and neighbours ask nearly the same."""
+    """The candidate tests. A column's are numbered in a row, and neighbours pass nearly the same rows."""
 
     columns: jax.Array  # (): how many columns have tests
     first: jax.Array  # (padded columns + 1,): each column's first test
@@ -56,7 +56,7 @@ class Table:
     tests: Tests
     class_rows: jax.Array  # (padded classes,): rows of each class in the current subset
     class_weight: jax.Array  # (padded classes,)
-    sample_weight: jax.Array  # (padded classes,): what a sampled row of each class stands for
+    sampled_class_weight: jax.Array  # (padded classes,): the weight that one sampled row stands for
     budget: jax.Array  # (): the memory budget, as float32
     length: jax.Array  # (): rows in the table as it was prepared
     signature: jax.Array  # (): the schema's
@@ -81,7 +81,7 @@ class Table:
         """Return the sample as a table, weighted so that shares of it estimate shares of this one."""
         class_rows = class_counts(self.sample.valid, self.sample.block_class, self.classes)
         return dataclasses.replace(
-            self, rows=self.sample, class_rows=class_rows, class_weight=self.sample_weight, mesh=None, huge=False
+            self, rows=self.sample, class_rows=class_rows, class_weight=self.sampled_class_weight, mesh=None, huge=False
         )
 
     def fingerprint(self) -> list[int]:
@@ -133,6 +133,6 @@ def _valid_checksum(rows: Rows, mesh: Mesh | None) -> jax.Array:
 
 
 def require_table(data: Any) -> None:
-    """Refuse anything but a prepared table, with a word on the usual slip."""
+    """Refuse anything but a prepared table, and name the usual mistake."""
     if not isinstance(data, Table):
         raise ValueError(f"data must be the first of the two things that prepare returns, not a {type(data).__name__}")

@@ -1,5 +1,6 @@
 """What a classifier's fitness function is given."""
 
+import abc
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,6 +13,8 @@ from gpuevo.engine.result import require_run_of
 from gpuevo.engine.sharding import on_mesh
 
 UNROLLED_CLASSES = 8  # up to here a loop over classes fuses into its neighbours, where a reduction would not
+SLOPE_PARTS = 50  # a slope is a finite difference over one part in so many of a class's rows
+LOWEST_SLOPE = 0.05  # of the slope of plain accuracy
 
 
 class Tally(NamedTuple):
@@ -32,7 +35,7 @@ Fitness = Callable[[Tally], jax.Array]
 
 
 def tally(table: Table, counts: jax.Array, labels: jax.Array, size: jax.Array) -> Tally:
-    """Tally a model that parts the rows into groups, from their `counts`, `(groups, classes)`, and `labels`."""
+    """Tally a model that partitions the rows into groups, from their `counts`, `(groups, classes)`, and `labels`."""
     predicted = labels[:, None] == jnp.arange(table.classes)
     # Summed as integers, so that no order of summing can change the result.
     correct = jnp.where(predicted, counts, 0).sum(axis=0)
@@ -42,8 +45,8 @@ def tally(table: Table, counts: jax.Array, labels: jax.Array, size: jax.Array) -
     )
 
 
-def highest_plausible(sample: Table, accuracy: jax.Array) -> jax.Array:
-    """Return a bound on the accuracy on all rows, given the `accuracy` on their `sample`."""
+def upper_confidence_bound(sample: Table, accuracy: jax.Array) -> jax.Array:
+    """Return a bound on the accuracy on all rows, four standard errors above the `accuracy` on their `sample`."""
     rows = jnp.maximum(sample.class_rows.sum(), 1)
     return accuracy + 4 * jnp.sqrt(accuracy * jnp.maximum(1 - accuracy, 0) / rows) + 8 / rows
 
@@ -72,13 +75,13 @@ def _majority_and_errors(counts: jax.Array, class_weight: jax.Array) -> tuple[ja
     return label, rest
 
 
-def marginal_worth(table: Table, fitness: Fitness, tallied: Tally) -> tuple[jax.Array, jax.Array]:
+def fitness_slopes(table: Table, fitness: Fitness, tallied: Tally) -> tuple[jax.Array, jax.Array]:
     """Return what `fitness` gains for one more right row of each class, and loses for one more unit of size.
 
     These slopes let a local search, which counts rows, aim where any fitness function wants it to.
     """
     rows = table.class_rows
-    moved = jnp.minimum(rows // 50 + 1, rows)
+    moved = jnp.minimum(rows // SLOPE_PARTS + 1, rows)
     off_diagonal = jnp.where(jnp.eye(table.classes, dtype=bool) | (rows == 0), -1, tallied.confusion)
 
     def after(label: jax.Array, gained: jax.Array) -> jax.Array:
@@ -90,27 +93,47 @@ def marginal_worth(table: Table, fitness: Fitness, tallied: Tally) -> tuple[jax.
     up = jnp.minimum(moved, jnp.maximum(off_diagonal.max(axis=1), 0))
     down = jnp.minimum(moved, jnp.diagonal(tallied.confusion))
     higher, lower = (jax.vmap(after)(jnp.arange(table.classes), gained) for gained in (up, -down))
-    worth = jnp.nan_to_num((higher - lower) / jnp.maximum(up + down, 1), posinf=0, neginf=0)
+    slopes = jnp.nan_to_num((higher - lower) / jnp.maximum(up + down, 1), posinf=0, neginf=0)
     price = jnp.nan_to_num(fitness(tallied) - fitness(tallied._replace(size=tallied.size + 1)), posinf=0, neginf=0)
     # A flat stretch of the function must not make a class worthless, or nothing would lead out of it.
     usual = table.class_weight / table.total_weight
-    scale = jnp.where(worth.max() > 0, (jnp.maximum(worth, 0) * rows).sum(), 1)
-    return jnp.maximum(worth / scale, 0.05 * usual), price / scale
+    scale = jnp.where(slopes.max() > 0, (jnp.maximum(slopes, 0) * rows).sum(), 1)
+    return jnp.maximum(slopes / scale, LOWEST_SLOPE * usual), price / scale
 
 
-class Tallying:
+class ClassifierSearch(abc.ABC):
     """The base of algorithms whose individuals are whole classifiers."""
 
     INDIVIDUAL: ClassVar = ("genomes", "fitness")
-    _tally_best: Any  # (state, data) -> Tally
 
     def score(self, state: Any, data: Table) -> jax.Array:
-        """Return the fittest model's accuracy on `data`, by class weight. It keeps the classes that it predicts."""
+        """Score the fittest model. It keeps the classes that it predicts.
+
+        Args:
+            state: The state of a run.
+            data: Rows that were prepared with the run's schema, such as held-out ones.
+
+        Returns:
+            Its accuracy on `data`, by class weight.
+        """
         return self.tally(state, data).accuracy
 
     def tally(self, state: Any, data: Table) -> Tally:
-        """Return what `score` is taken from: the fittest model's confusion matrix on `data`, and its size."""
+        """Count the fittest model's predictions, from which `score` is taken.
+
+        Args:
+            state: The state of a run.
+            data: Rows that were prepared with the run's schema, such as held-out ones.
+
+        Returns:
+            Its accuracy and confusion matrix on `data`, and its size.
+        """
         require_table(data)
         require_run_of(state, data)
         with on_mesh(data.mesh):
             return self._tally_best(state, data)
+
+    @staticmethod
+    @abc.abstractmethod
+    def _tally_best(state: Any, data: Table) -> Tally:
+        """Count the fittest model on `data`."""

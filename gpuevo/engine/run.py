@@ -59,14 +59,14 @@ def run(
         raise ValueError("run would never end: give generations, time_limit or patience")
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((key, algorithm, data, resume))):
         raise ValueError("run drives the device from the host; under jit or vmap, use evolve")
-    saved = None if checkpoint is None else Checkpoint(checkpoint, find_mesh(data))
-    if saved is not None:
+    stored = None if checkpoint is None else Checkpoint(checkpoint, find_mesh(data))
+    if stored is not None:
         earlier = getattr(resume, "generation", None)
-        saved.require_settings(settings_of(algorithm) | to_json({"key": key, "patience": patience, "resume": earlier}))
-        saved.require_data(fingerprint(data))
-    with interrupts(saved is not None) as interrupted, progress_bar("evolving", generations, progress) as advance:
+        stored.require_settings(settings_of(algorithm) | to_json({"key": key, "patience": patience, "resume": earlier}))
+        stored.require_data(fingerprint(data))
+    with interrupts(stored is not None) as interrupted, progress_bar("evolving", generations, progress) as advance:
         limits = Limits.checked(generations, time_limit, patience)
-        result = drive(key, algorithm, data, limits, resume, advance, interrupted, saved).result
-        if saved is not None:
-            saved.save()
+        result = drive(key, algorithm, data, limits, resume, advance, interrupted, stored).result
+        if stored is not None:
+            stored.save()
         return result

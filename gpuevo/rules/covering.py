@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from gpuevo.bitmaps.ordered import GROUP
 from gpuevo.bitmaps.table import Table, require_table
-from gpuevo.bitmaps.tally import Fitness, Tally, Tallying, majority, marginal_worth
+from gpuevo.bitmaps.tally import ClassifierSearch, Fitness, Tally, fitness_slopes, majority
 from gpuevo.engine import settings
 from gpuevo.engine.fitness import custom_fitness, rounded_product
 from gpuevo.engine.pytrees import take, tree_where
@@ -20,13 +20,15 @@ from gpuevo.engine.sizes import round_up
 from gpuevo.engine.survival import acceptance_threshold, annealed_temperature
 from gpuevo.engine.variation import apply_operator
 from gpuevo.rules import operators
-from gpuevo.rules.fitness import drop_idle_rules, recount, tally_list
+from gpuevo.rules.fitness import drop_redundant_rules, recount, tally_list
 from gpuevo.rules.genome import UNUSED, Genome, conditions, keep, length, repair
 from gpuevo.rules.model import RuleList, decode_rules
 from gpuevo.tables.schema import Schema
 
-CAUTIOUS_GENERATIONS = 70
-CAUTION = 16.0
+# A list whose default is a rare class would accept any broad rule for the majority, and never find the pure ones. So
+# for its first generations, a row that a new rule gets wrong counts many times.
+PENALTY_GENERATIONS = 70
+ERROR_PENALTY = 16.0
 
 
 class State(NamedTuple):
@@ -40,14 +42,14 @@ class State(NamedTuple):
 
 
 @settings.settings
-class Covering(Tallying):
-    """Our best search for a rule list.
+class Covering(ClassifierSearch):
+    """Evolution of a short, ordered rule list: our own search.
 
     Every list has one child a generation, and competes only with that child. Most children differ in one
-    rule, which local search has fitted to its place between the others. Lists start with different default
+    rule, which local search has fitted to its position between the others. Lists start with different default
     classes, since the shortest list may be the one that describes the majority.
 
-    Attributes:
+    Args:
         population: The number of lists.
         max_rules: The most rules in a list.
         rule_length: The most tests in a rule. A range with two bounds takes two.
@@ -80,12 +82,22 @@ class Covering(Tallying):
     crossover: Callable[..., Genome] | None = settings.function()
     mutation: Callable[..., Genome] | None = settings.function()
 
+    CHECKPOINT_NAME: ClassVar = "Covering"
+
     def init(self, key: jax.Array, data: Table) -> State:
-        """Return empty lists. Every other one has the heaviest class as its default, and the rest take turns."""
+        """Start from empty lists. Every other one has the majority class as its default, and the rest take turns.
+
+        Args:
+            key: A random key.
+            data: What `prepare` returned.
+
+        Returns:
+            The first state.
+        """
         require_table(data)
         weights = data.class_rows * data.class_weight
-        places = jnp.arange(self.population)
-        ranks = (places % 2) * (1 + places // 2 % jnp.maximum((weights > 0).sum() - 1, 1))
+        positions = jnp.arange(self.population)
+        ranks = (positions % 2) * (1 + positions // 2 % jnp.maximum((weights > 0).sum() - 1, 1))
         shape = (self.population, round_up(self.max_rules, GROUP))
         genomes = Genome(
             literals=jnp.zeros((*shape, self.rule_length), jnp.int32),
@@ -93,34 +105,51 @@ class Covering(Tallying):
             default=jnp.argsort(-weights)[ranks].astype(jnp.int32),
             counts=jnp.zeros((*shape, data.classes), jnp.int32),
         )
-        return State(genomes, self._judge(data, genomes), data.class_rows, jnp.int32(0), data.signature)
+        return State(genomes, self._fitness_of(data, genomes), data.class_rows, jnp.int32(0), data.signature)
 
     def step(self, key: jax.Array, state: State, data: Table) -> tuple[State, Metrics]:
-        """Run one generation."""
+        """Run one generation.
+
+        Args:
+            key: A random key.
+            state: The state so far.
+            data: What `prepare` returned.
+
+        Returns:
+            The next state, and this generation's metrics.
+        """
         mating, choosing, surviving, crossing, mutating = split(key, 5)
-        parents, fitness = state.genomes, self._judge(data, state.genomes)
+        parents, fitness = state.genomes, self._fitness_of(data, state.genomes)
         mates = take(parents, (self.selection or linear_ranking)(mating, fitness, self.population))
-        chance = uniform(choosing, 3, self.population)
+        crossover_draws, mutation_draws, shared_draws = uniform(choosing, 3, self.population)
 
-        crossed = self._vary(self.crossover, operators.crossover, crossing, data, parents, mates)
-        mutated = self._vary(
-            self.mutation, functools.partial(self._mutate, chance[2, 0], state.age), mutating, data, parents
+        crossed = self._apply(self.crossover, operators.crossover, crossing, data, parents, mates)
+        mutated = self._apply(
+            self.mutation, functools.partial(self._mutate, shared_draws[0], state.age), mutating, data, parents
         )
-        children = tree_where(chance[1] < self.mutation_rate, mutated, parents)
-        children = tree_where(chance[0] < self.crossover_rate, crossed, children)
-        children = jax.vmap(lambda child: drop_idle_rules(recount(data, child)))(children)
-        child_fitness = self._judge(data, children)
+        children = tree_where(mutation_draws < self.mutation_rate, mutated, parents)
+        children = tree_where(crossover_draws < self.crossover_rate, crossed, children)
+        children = jax.vmap(lambda child: drop_redundant_rules(recount(data, child)))(children)
+        child_fitness = self._fitness_of(data, children)
 
-        bar = acceptance_threshold(
+        threshold = acceptance_threshold(
             surviving, fitness, annealed_temperature(self.temperature * self.alpha, self.cooling, state.age)
         )
-        taken = (child_fitness >= bar) & ~jax.vmap(self._breaking, (None, 0))(data, children).any(axis=1)
-        genomes, fitness = tree_where(taken, (children, child_fitness), (parents, fitness))
+        accepted = (child_fitness >= threshold) & ~jax.vmap(self._violations, (None, 0))(data, children).any(axis=1)
+        genomes, fitness = tree_where(accepted, (children, child_fitness), (parents, fitness))
         metrics = Metrics(fitness.max(), fitness.mean(), fitness.max())
         return State(genomes, fitness, data.class_rows, state.age + 1, state.signature), metrics
 
     def recount(self, state: State, data: Table) -> State:
-        """Return `state` with its counts taken afresh from `data`, less the rules that now break a limit."""
+        """Count the population again, as a resumed run must, and drop the rules that now break a limit.
+
+        Args:
+            state: The state of an earlier run.
+            data: The data to go on with.
+
+        Returns:
+            `state` with the counts and fitness of `data`.
+        """
         require_table(data)
         if not isinstance(state, State) or state.genomes.literals.shape != (
             self.population,
@@ -129,15 +158,23 @@ class Covering(Tallying):
         ):
             raise ValueError("the run to resume has another algorithm, population, max_rules or rule_length")
 
-        def afresh(genome: Genome) -> Genome:
+        def recounted(genome: Genome) -> Genome:
             genome = recount(data, genome)
-            return drop_idle_rules(recount(data, keep(genome, ~self._breaking(data, genome))))
+            return drop_redundant_rules(recount(data, keep(genome, ~self._violations(data, genome))))
 
-        genomes = jax.vmap(afresh)(state.genomes)
-        return State(genomes, self._judge(data, genomes), data.class_rows, state.age, state.signature)
+        genomes = jax.vmap(recounted)(state.genomes)
+        return State(genomes, self._fitness_of(data, genomes), data.class_rows, state.age, state.signature)
 
     def decode(self, state: State, schema: Schema) -> RuleList:
-        """Return the fittest list."""
+        """Turn the fittest genome into a model.
+
+        Args:
+            state: The state of a run.
+            schema: The schema that `prepare` returned.
+
+        Returns:
+            The fittest rule list.
+        """
         require_run_of(state, schema)
         genomes, fitness, class_rows, *_ = jax.device_get(state)
         literals, labels, default, counts = take(genomes, fitness.argmax())
@@ -148,37 +185,41 @@ class Covering(Tallying):
             return tallied.accuracy - rounded_product(tallied.size, self.alpha)
         return custom_fitness(self.fitness, tallied)
 
-    def _judge(self, data: Table, genomes: Genome) -> jax.Array:
+    def _fitness_of(self, data: Table, genomes: Genome) -> jax.Array:
         return jax.vmap(lambda genome: self._fitness(tally_list(data, genome)))(genomes)
 
-    def _breaking(self, data: Table, genome: Genome) -> jax.Array:
+    def _violations(self, data: Table, genome: Genome) -> jax.Array:
         """Return which rules decide too few rows, or lie beyond the most rules or conditions."""
-        places = jnp.arange(len(genome.labels))
-        so_far = jnp.where(places <= places[:, None], conditions(data, genome.literals), 0).sum(axis=1)
-        beyond = (so_far > self.max_conditions) | (places >= self.max_rules)
-        return (places < length(genome)) & (beyond | (genome.counts.sum(axis=1) < self.min_support))
+        positions = jnp.arange(len(genome.labels))
+        so_far = jnp.where(positions <= positions[:, None], conditions(data, genome.literals), 0).sum(axis=1)
+        beyond = (so_far > self.max_conditions) | (positions >= self.max_rules)
+        return (positions < length(genome)) & (beyond | (genome.counts.sum(axis=1) < self.min_support))
 
-    def _mutate(self, survey: jax.Array, age: jax.Array, key: jax.Array, genome: Genome, data: Table) -> Genome:
+    def _mutate(self, screening: jax.Array, age: jax.Array, key: jax.Array, genome: Genome, data: Table) -> Genome:
         class_weight, price = data.class_weight / data.total_weight, self.alpha
         if self.fitness is not None:
-            class_weight, price = marginal_worth(data, self._fitness, tally_list(data, genome))
-        # A list with a rare default would jump at any broad rule for the majority, and never find the pure ones.
-        young = (age < CAUTIOUS_GENERATIONS) & (genome.default != majority(data, data.class_rows))
+            class_weight, price = fitness_slopes(data, self._fitness, tally_list(data, genome))
+        young = (age < PENALTY_GENERATIONS) & (genome.default != majority(data, data.class_rows))
         return operators.mutation(
             key,
             genome,
             data,
-            survey=survey,
+            screening=screening,
             class_weight=class_weight,
             price=price,
-            caution=jnp.where(young, CAUTION, 1.0),
+            error_penalty=jnp.where(young, ERROR_PENALTY, 1.0),
             max_conditions=self.max_conditions,
             min_support=self.min_support,
         )
 
-    def _vary(self, theirs: Any, ours: Any, key: jax.Array, data: Table, *parents: Genome) -> Genome:
+    def _apply(self, custom: Any, default: Any, key: jax.Array, data: Table, *parents: Genome) -> Genome:
         return apply_operator(
-            theirs, ours, lambda child, parent: repair(data, child._replace(counts=parent.counts)), key, data, *parents
+            custom,
+            default,
+            lambda child, parent: repair(data, child._replace(counts=parent.counts)),
+            key,
+            data,
+            *parents,
         )
 
     @staticmethod

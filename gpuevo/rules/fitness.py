@@ -15,21 +15,21 @@ def recount(table: Table, genome: Genome) -> Genome:
     return genome._replace(counts=count_in_order(table, genome.literals, length(genome)))
 
 
-def undecided(table: Table, genome: Genome) -> jax.Array:
+def default_counts(table: Table, genome: Genome) -> jax.Array:
     """Return the class counts of the rows that fall to the default class."""
     return table.class_rows - genome.counts.sum(axis=0)
 
 
 @jax.jit
-def drop_idle_rules(genome: Genome) -> Genome:
+def drop_redundant_rules(genome: Genome) -> Genome:
     """Remove the rules that decide no row, and those at the end that only say what the default says."""
-    places = jnp.arange(len(genome.labels))
+    positions = jnp.arange(len(genome.labels))
     deciding = genome.counts.sum(axis=1) > 0
-    last_needed = jnp.where(deciding & (genome.labels != genome.default), places, -1).max()
-    return keep(genome, deciding & (places <= last_needed))
+    last_needed = jnp.where(deciding & (genome.labels != genome.default), positions, -1).max()
+    return keep(genome, deciding & (positions <= last_needed))
 
 
 @jax.jit
 def tally_list(table: Table, genome: Genome) -> Tally:
-    counts = jnp.concatenate([genome.counts, undecided(table, genome)[None]])
+    counts = jnp.concatenate([genome.counts, default_counts(table, genome)[None]])
     return tally(table, counts, jnp.append(genome.labels, genome.default), conditions(table, genome.literals).sum())

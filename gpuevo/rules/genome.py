@@ -50,23 +50,23 @@ def _rearranged(genome: Genome, sources: jax.Array) -> Genome:
 
 def keep(genome: Genome, kept: jax.Array) -> Genome:
     """Return the list of the rules where `kept` is true, moved up to the front."""
-    places = jnp.arange(len(kept))
-    before = ((places <= places[:, None]) & kept & (genome.labels >= 0)).sum(axis=1)
-    return _rearranged(genome, (before <= places[:, None]).sum(axis=1))
+    positions = jnp.arange(len(kept))
+    before = ((positions <= positions[:, None]) & kept & (genome.labels >= 0)).sum(axis=1)
+    return _rearranged(genome, (before <= positions[:, None]).sum(axis=1))
 
 
 @jax.jit
-def splice(genome: Genome, removed: jax.Array, place: jax.Array, literals: jax.Array, label: jax.Array) -> Genome:
-    """Take out the rule at `removed`, then put a rule in at `place`. Either is skipped if it is past the end.
+def splice(genome: Genome, removed: jax.Array, position: jax.Array, literals: jax.Array, label: jax.Array) -> Genome:
+    """Take out the rule at `removed`, then put a rule in at `position`. Either is skipped if it is past the end.
 
     In a full list, the last rule makes way.
     """
-    places = jnp.arange(len(genome.labels))
-    sources = places - (places > place)
+    positions = jnp.arange(len(genome.labels))
+    sources = positions - (positions > position)
     moved = _rearranged(genome, sources + (sources >= removed))
     return moved._replace(
-        literals=jnp.where((places == place)[:, None], literals, moved.literals),
-        labels=jnp.where(places == place, label, moved.labels),
+        literals=jnp.where((positions == position)[:, None], literals, moved.literals),
+        labels=jnp.where(positions == position, label, moved.labels),
     )
 
 

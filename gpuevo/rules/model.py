@@ -1,12 +1,13 @@
 """The decoded rule list. It predicts and prints with NumPy alone."""
 
 import dataclasses
-import importlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from gpuevo.rules import exporting
+from gpuevo.rules.rule import Rule
 from gpuevo.rules.simplifying import implies, merged, without_implied
 from gpuevo.tables.conditions import Condition
 from gpuevo.tables.schema import Schema
@@ -14,36 +15,13 @@ from gpuevo.text import format_text
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Rule:
-    """One rule. The last of a list has no conditions, and gives the default class.
+class RuleList(Sequence[Rule]):
+    """An ordered rule list, or decision list. The first rule that a row meets decides its class.
 
     Attributes:
-        conditions: What a row must meet, one condition a column.
-        label: The place of its class in `schema.classes`.
-        counts: The training rows of each class that it decides.
+        rules: The rules in order, ending with the default.
+        schema: The columns and classes of the training table.
     """
-
-    conditions: tuple[Condition, ...]
-    label: int
-    counts: np.ndarray
-
-    @property
-    def support(self) -> int:
-        """The training rows that it decides."""
-        return int(self.counts.sum())
-
-    @property
-    def precision(self) -> float:
-        """The share of its rows that are of its class; NaN if it has none."""
-        return float(self.counts[self.label] / self.support) if self.support else float("nan")
-
-    def __str__(self) -> str:
-        return " and ".join(map(str, self.conditions)) or "otherwise"
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class RuleList(Sequence[Rule]):
-    """Rules in order, ending with the default. The first rule that a row meets decides its class."""
 
     rules: tuple[Rule, ...]
     schema: Schema
@@ -51,8 +29,8 @@ class RuleList(Sequence[Rule]):
     def __len__(self) -> int:
         return len(self.rules)
 
-    def __getitem__(self, place: Any) -> Any:
-        return self.rules[place]
+    def __getitem__(self, index: Any) -> Any:
+        return self.rules[index]
 
     @property
     def n_conditions(self) -> int:
@@ -65,22 +43,42 @@ class RuleList(Sequence[Rule]):
         return sorted({condition.column for rule in self.rules for condition in rule.conditions})
 
     def apply(self, X: Any) -> np.ndarray:
-        """Return the place in the list, from 0, of the rule that decides each row."""
+        """Find the rule that decides each row.
+
+        Args:
+            X: A frame with the columns that the model tests, or an array laid out as in training.
+
+        Returns:
+            `(rows,)` indices into the list, from 0.
+        """
         values, rows = self.schema.values(X, self.used_columns)
         fired, left = np.full(rows, -1, np.int16), np.arange(rows)
-        for place, rule in enumerate(self.rules):
-            fired[_meeting(rule.conditions, values, left)] = place
+        for index, rule in enumerate(self.rules):
+            fired[_meeting(rule.conditions, values, left)] = index
             left = left[fired[left] < 0]
         return fired
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's class."""
+        """Classify rows.
+
+        Args:
+            X: A frame with the columns that the model tests, or an array laid out as in training.
+
+        Returns:
+            `(rows,)` class labels.
+        """
         return self.schema.classes[[rule.label for rule in self.rules]][self.apply(X)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return `(rows, classes)`: the classes' shares, by weight, of the training rows of each row's rule.
+        """Estimate class probabilities.
 
         Where a rule's class is not the largest share, as in a tie, it is raised until it is.
+
+        Args:
+            X: A frame with the columns that the model tests, or an array laid out as in training.
+
+        Returns:
+            `(rows, classes)`: the classes' shares, by weight, of the training rows of each row's rule.
         """
         shares = self.schema.shares(np.array([rule.counts for rule in self.rules]))
         for row, rule in zip(shares, self.rules, strict=True):
@@ -90,12 +88,25 @@ class RuleList(Sequence[Rule]):
         return shares[self.apply(X)]
 
     def explain(self, X: Any) -> np.ndarray:
-        """Return, for each row, the rule that decides it as text, with its number in the printed list."""
+        """Give the reason for each prediction.
+
+        Args:
+            X: A frame with the columns that the model tests, or an array laid out as in training.
+
+        Returns:
+            `(rows,)` texts: the rule that decides each row, with its number in the printed list.
+        """
         texts = [f"{number}. {self._sentence(rule)}" for number, rule in enumerate(self.rules, 1)]
         return np.array(texts, object)[self.apply(X)]
 
     def to_frame(self) -> Any:
-        """Return a pandas DataFrame with a row for each rule, indexed by its number."""
+        """Tabulate the rules.
+
+        Returns:
+            A pandas DataFrame with a row for each rule, indexed by its number.
+        """
+        import pandas as pd  # only here, so that the family runs without it
+
         columns = {
             "rule": [str(rule) for rule in self.rules],
             "prediction": self.schema.classes[[rule.label for rule in self.rules]],
@@ -103,20 +114,26 @@ class RuleList(Sequence[Rule]):
             "support": [rule.support for rule in self.rules],
             "precision": [rule.precision for rule in self.rules],
         }
-        # Loaded only here, so that the family runs without pandas.
-        return importlib.import_module("pandas").DataFrame(columns, range(1, len(self) + 1))
+        return pd.DataFrame(columns, range(1, len(self) + 1))
 
     def to_sql(self) -> str:
-        """Return a `CASE` expression of standard SQL that gives each row's class. NULL is a missing value."""
-        from gpuevo.rules.exporting import to_sql
+        """Export the model as SQL. NULL is a missing value.
 
-        return to_sql(self)
+        Returns:
+            A `CASE` expression of standard SQL that gives each row's class.
+        """
+        return exporting.to_sql(self.rules, self.schema)
 
     def to_python(self, name: str = "predict") -> str:
-        """Return the source of a function that gives one row's class, and does not need gpuevo."""
-        from gpuevo.rules.exporting import to_python
+        """Export the model as Python that does not need gpuevo.
 
-        return to_python(self, name)
+        Args:
+            name: The name of the function.
+
+        Returns:
+            The source of a function that gives one row's class.
+        """
+        return exporting.to_python(self.rules, self.schema, name)
 
     def _sentence(self, rule: Rule) -> str:
         label = format_text(self.schema.classes[rule.label])
@@ -152,8 +169,8 @@ def decode_rules(
     for tests, label, decided in zip(literals.tolist(), labels.tolist(), counts.astype(np.int64), strict=True):
         if label < 0 or 1 in tests:  # no rule, or one with the opposite of the test that every row passes
             continue
-        asked = [(schema.condition(literal >> 1), literal & 1) for literal in tests if literal]
-        conditions = merged(condition.negated() if opposite else condition for condition, opposite in asked)
+        signed = [(schema.condition(literal >> 1), literal & 1) for literal in tests if literal]
+        conditions = merged(condition.negated() if opposite else condition for condition, opposite in signed)
         earlier = [rule.conditions for rule in rules]
         if conditions is None or any(implies(conditions, rule) for rule in earlier):
             continue

@@ -11,36 +11,36 @@ from gpuevo.bitmaps.tally import majority
 from gpuevo.engine.pytrees import take, tree_where
 from gpuevo.engine.random import categorical, expand_uniform, is_one_of, randint, uniforms
 from gpuevo.engine.settings import Rate, Whole
-from gpuevo.rules.fitness import undecided
+from gpuevo.rules.fitness import default_counts
 from gpuevo.rules.genome import Genome, conditions, length, splice
-from gpuevo.rules.local_search import Place, appraise, climb, surroundings
-from gpuevo.rules.seeding import KINDS, sketch
+from gpuevo.rules.local_search import RuleContext, context_rows, hill_climb, rule_gain
+from gpuevo.rules.seeding import KINDS, seed_rule
 
 # How often each move is made.
 MOVES = {
-    "insert": 4.0,  # find a new rule for a random place
-    "improve": 4.0,  # find a better rule for an old one's place, or remove it if none pays
-    "remove": 0.4,  # remove a rule unseen
-    "reorder": 0.5,  # move a rule to another place
+    "insert": 4.0,  # find a new rule for a random position
+    "improve": 4.0,  # find a better rule for an old one's position, or remove it if none pays
+    "remove": 0.4,  # remove a random rule
+    "reorder": 0.5,  # move a rule to another position
     "default": 0.15,  # make the default the majority of the rows that reach it
 }
-CLIMBS = 4
-DRAFTS = 8  # for each climb, which starts from the best of them
-WORTH_STEPS = 256
+CLIMBS = 4  # independent hill climbs, of which the best is offered
+SEEDS = 8  # for each climb, which starts from the best of them
+WEIGHT_STEPS = 256  # row weights are rounded to integers up to this
 WHOLE_COPIES = 0.1  # of crossovers
 
 
 @jax.jit
 def crossover(key: jax.Array, genome: Genome, other: Genome, table: Table) -> Genome:
-    """Take in one of `other`'s rules, at about its place there; now and then, its whole list.
+    """Take in one of `other`'s rules, at about its position there; now and then, its whole list.
 
     Whole lists pass only between lists of one default class, so that each default gets its chance.
     """
     draw = uniforms(key, 4)
     source, room = randint(next(draw), length(other)), len(genome.labels)
-    place = jnp.where(next(draw) < 0.5, jnp.minimum(source, length(genome)), randint(next(draw), length(genome) + 1))
+    position = jnp.where(next(draw) < 0.5, jnp.minimum(source, length(genome)), randint(next(draw), length(genome) + 1))
     child = splice(
-        genome, room, jnp.where(length(other) > 0, place, room), other.literals[source], other.labels[source]
+        genome, room, jnp.where(length(other) > 0, position, room), other.literals[source], other.labels[source]
     )
     return tree_where((next(draw) < WHOLE_COPIES) & (other.default == genome.default), other, child)
 
@@ -51,22 +51,22 @@ def mutation(
     genome: Genome,
     table: Table,
     *,
-    survey: jax.Array,
+    screening: jax.Array,
     class_weight: jax.Array,
     price: Rate,
-    caution: jax.Array,
+    error_penalty: jax.Array,
     max_conditions: Whole,
     min_support: Whole,
 ) -> Genome:
     """Make one of the `MOVES`.
 
-    Rules are appraised by `class_weight`, what a row of each class is worth, and `price`, what a condition
-    costs. A row put wrong counts `caution` times. `survey` is a uniform number that the population shares; see
-    `best_test`.
+    Rules are evaluated by `class_weight`, what a row of each class is worth, and `price`, what a condition
+    costs. A row that a rule breaks counts `error_penalty` times. `screening` is a uniform number that the
+    population shares; see `best_test`.
     """
     draw = uniforms(key, 5)
     rules, room = length(genome), len(genome.labels)
-    possible: dict[str, jax.Array | bool] = {"insert": rules < room, "default": caution <= 1}
+    possible: dict[str, jax.Array | bool] = {"insert": rules < room, "default": error_penalty <= 1}
     move = categorical(next(draw), jnp.stack([share * possible.get(name, rules > 0) for name, share in MOVES.items()]))
 
     def is_(*names: str) -> jax.Array:
@@ -76,62 +76,68 @@ def mutation(
     replacing = ~is_("insert")
     sizes = conditions(table, genome.literals)
     sampled_rows = popcount(table.sample.valid).sum()
-    # Whole units keep every sum exact, so that batching cannot change which rule wins.
-    worth = class_weight * table.sample_weight / jnp.maximum(table.class_weight, 1e-30)
-    unit = jnp.maximum(worth.max(), 1e-30) / WORTH_STEPS
-    place = Place(
-        *surroundings(table, genome, position, replacing),
-        class_weight=jnp.ceil(worth / unit - 0.01),
+    # Integer weights keep every sum exact, so that batching cannot change which rule wins.
+    row_weight = class_weight * table.sampled_class_weight / jnp.maximum(table.class_weight, 1e-30)
+    unit = jnp.maximum(row_weight.max(), 1e-30) / WEIGHT_STEPS
+    context = RuleContext(
+        *context_rows(table, genome, position, replacing),
+        class_weight=jnp.ceil(row_weight / unit - 0.01),
         price=jnp.round(price / unit),
-        most_conditions=max_conditions - sizes.sum() + jnp.where(replacing, sizes[position], 0),
-        fewest_rows=jnp.maximum(min_support * (sampled_rows / jnp.maximum(table.class_rows.sum(), 1)) - 0.5, 1),
+        max_conditions=max_conditions - sizes.sum() + jnp.where(replacing, sizes[position], 0),
+        min_rows=jnp.maximum(min_support * (sampled_rows / jnp.maximum(table.class_rows.sum(), 1)) - 0.5, 1),
     )
     searches = jax.vmap(_search, (0, *[None] * 7))
-    found = searches(expand_uniform(next(draw), CLIMBS), survey, table, place, genome, position, replacing, caution)
+    found = searches(
+        expand_uniform(next(draw), CLIMBS), screening, table, context, genome, position, replacing, error_penalty
+    )
     literals, label, gain = take(found, jnp.argmax(found[2]))
 
     literals, label = tree_where(
         is_("reorder"), (genome.literals[position], genome.labels[position]), (literals, label)
     )
-    # A new rule that falls short by less than a condition's price is offered too; the heat may let it in.
-    puts_in = is_("improve") & (gain > 0) | is_("insert") & (gain > -place.price)
+    # A new rule that falls short by less than a condition's price is offered too; annealing may accept it.
+    puts_in = is_("improve") & (gain > 0) | is_("insert") & (gain > -context.price)
     target = jnp.where(is_("reorder"), randint(next(draw), rules), jnp.where(puts_in, position, room))
     child = splice(genome, jnp.where(is_("improve", "remove", "reorder"), position, room), target, literals, label)
-    return child._replace(default=jnp.where(is_("default"), majority(table, undecided(table, genome)), genome.default))
+    return child._replace(
+        default=jnp.where(is_("default"), majority(table, default_counts(table, genome)), genome.default)
+    )
 
 
 def _search(
     uniform: jax.Array,
-    survey: jax.Array,
+    screening: jax.Array,
     table: Table,
-    place: Place,
+    context: RuleContext,
     genome: Genome,
     position: jax.Array,
     replacing: jax.Array,
-    caution: jax.Array,
+    error_penalty: jax.Array,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Return a rule for `place`, its class and its gain: the best of some drafts, then local search."""
-    drawn = expand_uniform(uniform, 7)
+    """Return a rule for `context`, its class and its gain: the best of some random seeds, then hill climbing."""
+    kind_draw, base_draw, label_draw, rows_draw, seeds_draw, climb_draw = expand_uniform(uniform, 6)
     sample = table.sample
     shares = jnp.array(list(KINDS.values()), jnp.float32)
-    kind = categorical(drawn[0], jnp.where(replacing, shares[:, 1], shares[:, 0]))
+    kind = categorical(kind_draw, jnp.where(replacing, shares[:, 1], shares[:, 0]))
     edits = is_one_of(kind, list(KINDS), ("generalise", "specialise", "shift", "same"))
-    base = jnp.where(replacing, position, randint(drawn[1], length(genome)))
+    base = jnp.where(replacing, position, randint(base_draw, length(genome)))
 
-    wrong = place.reaching & ~place.right_later
+    wrong = context.reaching & ~context.correct_later
     counts = class_counts(wrong, sample.block_class, table.classes)
     inherits = (edits | is_one_of(kind, list(KINDS), ["recentre"])) & (genome.labels[base] >= 0)
-    label = jnp.where(inherits, genome.labels[base], categorical(drawn[2], counts * place.class_weight))
-    place = place._replace(class_weight=place.class_weight * jnp.where(jnp.arange(table.classes) == label, 1, caution))
-    earlier = jnp.where(jnp.arange(table.classes) < label, counts, 0).sum()
-    rows = kth_rows(wrong, earlier + randint(expand_uniform(drawn[3], DRAFTS), counts[label]))
-
-    drafts = jax.vmap(sketch, (0, None, None, None, 0))(
-        expand_uniform(drawn[4], DRAFTS), kind, table, genome.literals[base], rows
+    label = jnp.where(inherits, genome.labels[base], categorical(label_draw, counts * context.class_weight))
+    context = context._replace(
+        class_weight=context.class_weight * jnp.where(jnp.arange(table.classes) == label, 1, error_penalty)
     )
-    found = jax.vmap(appraise, (None, None, 0, None, 0))(table, place, drafts, label, cover(sample, drafts))
-    # A draft that does not pay yet is worth a climb if it wins much, and loses little.
-    promise = jnp.where(found.gain > 0, found.gain, -(found.won + 4 * found.lost + 1) / jnp.square(found.won))
-    draft, appraisal = take((drafts, found), jnp.argmax(promise))
-    literals, gain = climb(drawn[5], survey, table, place, draft, label, appraisal)
+    earlier = jnp.where(jnp.arange(table.classes) < label, counts, 0).sum()
+    rows = kth_rows(wrong, earlier + randint(expand_uniform(rows_draw, SEEDS), counts[label]))
+
+    seeds = jax.vmap(seed_rule, (0, None, None, None, 0))(
+        expand_uniform(seeds_draw, SEEDS), kind, table, genome.literals[base], rows
+    )
+    found = jax.vmap(rule_gain, (None, None, 0, None, 0))(table, context, seeds, label, cover(sample, seeds))
+    # A seed that does not pay yet is worth a climb if it fixes many rows, and breaks few.
+    potential = jnp.where(found.gain > 0, found.gain, -(found.fixed + 4 * found.broken + 1) / jnp.square(found.fixed))
+    seed, outcome = take((seeds, found), jnp.argmax(potential))
+    literals, gain = hill_climb(climb_draw, screening, table, context, seed, label, outcome)
     return literals, label, gain

@@ -1,4 +1,4 @@
-"""Plotting what each part of a rule list earns."""
+"""Plotting a rule list's accuracy against its size."""
 
 from typing import Any
 
@@ -17,9 +17,9 @@ def accuracy_when_cut(rules: RuleList, counts: np.ndarray) -> np.ndarray:
     labels = np.array([rule.label for rule in rules])
     remaining = np.cumsum([rule.counts for rule in reversed(rules)], axis=0)[::-1]
     defaults = np.append(rules.schema.shares(remaining).argmax(axis=1)[:-1], labels[-1])
-    places = np.arange(len(rules))
-    right = counts[places, labels]
-    return (np.cumsum(right) - right + np.cumsum(counts[::-1], axis=0)[::-1][places, defaults]) / counts.sum()
+    positions = np.arange(len(rules))
+    right = counts[positions, labels]
+    return (np.cumsum(right) - right + np.cumsum(counts[::-1], axis=0)[::-1][positions, defaults]) / counts.sum()
 
 
 def plot_rules(rules: RuleList, X: Any = None, y: Any = None, ax: Any = None) -> Any:

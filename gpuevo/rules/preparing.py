@@ -1,6 +1,5 @@
 """From a table to the arrays that rules evolve on."""
 
-import functools
 from typing import Any
 
 from jax.sharding import Mesh
@@ -8,7 +7,7 @@ from jax.sharding import Mesh
 from gpuevo.bitmaps.preparing import prepare_table
 from gpuevo.bitmaps.table import Table
 from gpuevo.engine.memory import MemoryBudget
-from gpuevo.tables.encoding import ClassWeight, ColumnNames, encode
+from gpuevo.tables.encoding import ClassWeight, ColumnNames
 from gpuevo.tables.schema import Schema
 
 ROW_BYTES = 20  # of temporaries in a generation: every list holds the covers of a few rules
@@ -24,7 +23,18 @@ def prepare(
     memory_budget: MemoryBudget = None,
     mesh: Mesh | None = None,
 ) -> tuple[Table, Schema]:
-    """Return `data` and `schema`. The arguments are those of `trees.prepare`, and either's data suits both."""
-    return prepare_table(
-        functools.partial(encode, X, y, categorical, class_weight, schema), ROW_BYTES, memory_budget, mesh
-    )
+    """Put a table on the device, for rules to evolve on. The data of `trees.prepare` suits rules too, and vice versa.
+
+    Args:
+        X: An array or a data frame, as for `trees.prepare`, which describes all these arguments more fully.
+        y: One label for each row.
+        categorical: Names or positions of columns of numbers that are to be read as unordered.
+        class_weight: `"balanced"`, or a dict from label to weight.
+        schema: An earlier schema, to encode these rows like those.
+        memory_budget: The most device memory to take, in bytes or as text like `"2GB"`.
+        mesh: A mesh with one axis, over whose devices the rows are sharded.
+
+    Returns:
+        `data`, the rows as bitmaps on the device, and `schema`, their names, thresholds and classes on the host.
+    """
+    return prepare_table(X, y, categorical, class_weight, schema, memory_budget, mesh, ROW_BYTES)

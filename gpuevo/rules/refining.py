@@ -9,12 +9,12 @@ import numpy as np
 from gpuevo.rules.model import Rule, RuleList
 from gpuevo.rules.simplifying import Conditions, loosened
 from gpuevo.tables.conditions import Among, Condition, Range
-from gpuevo.tables.thresholds import between
+from gpuevo.tables.thresholds import short_threshold
 
 
 def fewest_digits(low: float, high: float) -> float:
     """Return a short threshold between two values. Only between neighbouring whole numbers is it one of them."""
-    return low if low.is_integer() and high == low + 1 else float(between(np.array(low), np.array(high)))
+    return low if low.is_integer() and high == low + 1 else float(short_threshold(np.array(low), np.array(high)))
 
 
 def refine(rules: RuleList, X: Any, y: Any) -> RuleList:
@@ -25,7 +25,7 @@ def refine(rules: RuleList, X: Any, y: Any) -> RuleList:
     schema = rules.schema
     values, length = schema.values(X, (condition.column for rule in rules for condition in rule.conditions))
     labels = schema.labels(y, length)
-    draft: list[tuple[Conditions, int]] = [(rule.conditions, rule.label) for rule in rules]
+    pruned: list[tuple[Conditions, int]] = [(rule.conditions, rule.label) for rule in rules]
 
     def meets(conditions: Conditions, among: np.ndarray) -> np.ndarray:
         for condition in conditions:
@@ -34,24 +34,24 @@ def refine(rules: RuleList, X: Any, y: Any) -> RuleList:
 
     # From the last rule up: a rule goes if the rules after it give all of its rows the same class.
     everything = np.ones(length, bool)
-    covers = [meets(conditions, everything) for conditions, _ in draft[:-1]]
+    covers = [meets(conditions, everything) for conditions, _ in pruned[:-1]]
     reaching = list(itertools.accumulate(covers, lambda left, cover: left & ~cover, initial=everything))
-    later = np.full(length, draft[-1][1], labels.dtype)
-    for place in reversed(range(len(covers))):
-        if (covers[place] & reaching[place] & (later != draft[place][1])).any():
-            np.putmask(later, covers[place], draft[place][1])
+    later = np.full(length, pruned[-1][1], labels.dtype)
+    for index in reversed(range(len(covers))):
+        if (covers[index] & reaching[index] & (later != pruned[index][1])).any():
+            np.putmask(later, covers[index], pruned[index][1])
         else:
-            del draft[place], covers[place]
+            del pruned[index], covers[index]
 
     left, counts = everything, []
-    for place, ((conditions, label), cover) in enumerate(zip(draft, [*covers, everything], strict=True)):
+    for index, ((conditions, label), cover) in enumerate(zip(pruned, [*covers, everything], strict=True)):
         for condition in conditions:
-            others = tuple(other for other in draft[place][0] if other.column != condition.column)
+            others = tuple(other for other in pruned[index][0] if other.column != condition.column)
             kept = _simplest(condition, values[condition.column].compress(meets(others, left)), bool(others))
-            draft[place] = (tuple(sorted([*others, *([kept] if kept else [])], key=lambda each: each.column)), label)
+            pruned[index] = (tuple(sorted([*others, *([kept] if kept else [])], key=lambda each: each.column)), label)
         counts.append(np.bincount(labels.compress(left & cover), minlength=len(schema.classes)))
         left = left & ~cover
-    return RuleList(tuple(Rule(*rule, decided) for rule, decided in zip(draft, counts, strict=True)), schema)
+    return RuleList(tuple(Rule(*rule, decided) for rule, decided in zip(pruned, counts, strict=True)), schema)
 
 
 def _simplest(condition: Condition, values: np.ndarray, allow_none: bool) -> Condition | None:

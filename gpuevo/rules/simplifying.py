@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable
 
-from gpuevo.tables.conditions import Condition, Range, both
+from gpuevo.tables.conditions import Condition, Range, conjunction
 
 Conditions = tuple[Condition, ...]
 
@@ -18,7 +18,7 @@ def merged(conditions: Iterable[Condition]) -> Conditions | None:
     """Return one condition for each column, in the columns' order, or `None` if no row can meet them."""
     by_column: dict[int, Condition] = {}
     for condition in conditions:
-        by_column[condition.column] = both(by_column.get(condition.column, condition), condition)
+        by_column[condition.column] = conjunction(by_column.get(condition.column, condition), condition)
     return (
         None if any(map(impossible, by_column.values())) else tuple(by_column[column] for column in sorted(by_column))
     )

@@ -9,34 +9,34 @@ from gpuevo.tables.columns import MOST_CODES, SET_CODES, CategoricalColumn
 from gpuevo.tables.frames import Factors, argsort_values
 from gpuevo.text import format_list
 
-EVERY_SET_UP_TO = 8  # categories; 8 have 127 ways to part
-ORDERING_CLASSES = 8
-SMOOTHING_ROWS = 10
-FEW_CATEGORIES = 20
+EXHAUSTIVE_CATEGORIES = 8  # categories; every subset is a candidate up to here, where there are 127 splits
+ORDERING_CLASSES = 8  # the most frequent classes, each of which orders the categories once
+SMOOTHING_ROWS = 10  # pseudo-counts that pull a rare category's class share toward the column's
+FEW_CATEGORIES = 20  # up to here a column of text is taken for categories without a warning
 
 
-def describe_categories(name: str, factors: Factors, labels: np.ndarray, most: int) -> CategoricalColumn:
-    """Return the column with at most `most` tests: single categories by frequency, then sets."""
+def categorical_column(name: str, factors: Factors, labels: np.ndarray, limit: int) -> CategoricalColumn:
+    """Return the column with at most `limit` tests: single categories by frequency, then sets."""
     rows = np.bincount(factors.indices + 1, minlength=len(factors.values) + 1)
     has_missing = bool(rows[0])
-    order = sorted(argsort_values(factors.values), key=lambda place: -rows[place + 1])
-    order = [place for place in order if rows[place + 1]][: min(MOST_CODES, max(most - has_missing, 1))]
+    order = sorted(argsort_values(factors.values), key=lambda index: -rows[index + 1])
+    order = [index for index in order if rows[index + 1]][: min(MOST_CODES, max(limit - has_missing, 1))]
 
     code_of = np.full(len(rows), SET_CODES)
     code_of[np.array([-1, *order[: SET_CODES - 1]]) + 1] = np.arange(min(len(order) + 1, SET_CODES))
     members = list(range(1 - has_missing, min(len(order) + 1, SET_CODES)))
-    if len(members) <= EVERY_SET_UP_TO:
+    if len(members) <= EXHAUSTIVE_CATEGORIES:
         sizes = range(2, len(members) // 2 + 1)
         sets = [chosen for size in sizes for chosen in itertools.combinations(members, size)]
     else:
         sets = _sets_by_class_share(members, code_of[factors.indices + 1], labels)
     masks = list(dict.fromkeys(sum(1 << int(code) for code in chosen) for chosen in sets))
-    room = max(most - has_missing - len(order), 0)
-    categories = tuple(factors.values[place] for place in order)
+    room = max(limit - has_missing - len(order), 0)
+    categories = tuple(factors.values[index] for index in order)
     return CategoricalColumn(name, categories, has_missing, np.array(masks[:room], np.int64))
 
 
-def doubts_about(name: str, factors: Factors) -> list[str]:
+def category_warnings(name: str, factors: Factors) -> list[str]:
     """Return a warning if a column of text is unlikely to be meant as categories."""
     if len(factors.values) <= FEW_CATEGORIES:
         return []

@@ -64,11 +64,11 @@ class NumericColumn:
         return codes
 
     def tests(self) -> CodeTests:
-        place = np.arange(self.test_count)
-        low, high = 1 - place % self._copies, place // self._copies + 1
+        index = np.arange(self.test_count)
+        low, high = 1 - index % self._copies, index // self._copies + 1
         if self.fill is None:
             low[-1] = high[-1] = MISSING
-        return CodeTests(low, high, np.zeros_like(place))
+        return CodeTests(low, high, np.zeros_like(index))
 
     def boundaries(self) -> np.ndarray:
         """Return which tests are candidates for an algorithm that cuts only between classes."""
@@ -118,7 +118,7 @@ class CategoricalColumn:
     def values(self, column: Any) -> np.ndarray:
         """Return what this column's conditions apply to: its codes."""
         factors = factorize(column, f"column {self.name!r}")
-        codes = [UNSEEN if place is None else place + 1 for place in find_categories(factors.values, self.categories)]
+        codes = [UNSEEN if index is None else index + 1 for index in find_categories(factors.values, self.categories)]
         return np.array([*codes, MISSING], np.uint16)[factors.indices]
 
     def codes(self, values: np.ndarray) -> np.ndarray:
@@ -148,7 +148,7 @@ class CategoricalColumn:
         codes = frozenset(code for code in range(SET_CODES) if mask >> code & 1)
         return Among(position, self.name, self.categories, codes)
 
-    def worded(self, condition: Among) -> Among:
+    def for_display(self, condition: Among) -> Among:
         """Return `condition` as a person would say it of the training rows: `= False`, and not `!= True`."""
         if not condition.inverted or condition.codes == {MISSING}:
             return condition

@@ -88,15 +88,15 @@ class Among:
             return f"{name} is not missing" if self.inverted else f"{name} is missing"
         if len(self.codes) == 1:
             return f"{name} {'!=' if self.inverted else '='} {texts[0]}"
-        members = ", ".join(texts + ["<missing>"] * (MISSING in self.codes))
+        members = ", ".join([*texts, "<missing>"] if MISSING in self.codes else texts)
         return f"{name} {'not in' if self.inverted else 'in'} {{{members}}}"
 
 
 Condition = Range | Among
 
 
-def both(first: Condition, second: Condition) -> Condition:
-    """Return the condition that two conditions on one column make together."""
+def conjunction(first: Condition, second: Condition) -> Condition:
+    """Return the conjunction of two conditions on one column, as one condition."""
     if isinstance(first, Range) and isinstance(second, Range):
         low = max((bound for bound in (first.low, second.low) if bound is not None), default=None)
         high = min((bound for bound in (first.high, second.high) if bound is not None), default=None)
@@ -111,12 +111,12 @@ def both(first: Condition, second: Condition) -> Condition:
     )
 
 
-def narrowed(condition: Condition, known: Condition) -> Condition:
-    """Return `condition` for rows that have passed `known`: without a word on values that they cannot hold."""
+def simplified_given(condition: Condition, known: Condition) -> Condition:
+    """Return `condition` for rows that are known to meet `known`, leaving out values that they cannot hold."""
     if isinstance(condition, Range):
         needless = isinstance(known, Range) and condition.missing and not known.missing and not condition.empty
         return dataclasses.replace(condition, missing=False) if needless else condition
-    passing, failing = both(known, condition), both(known, condition.negated())
+    passing, failing = conjunction(known, condition), conjunction(known, condition.negated())
     assert isinstance(passing, Among) and isinstance(failing, Among)
     listed = not passing.inverted and (not condition.inverted or len(passing.codes) <= len(failing.codes))
     shorter = passing if listed else failing.negated()

@@ -18,7 +18,7 @@ MOST_CLASSES = 1000
 
 
 class Factors(NamedTuple):
-    """A column as its distinct values, and each row's place among them (-1 where it is missing)."""
+    """A column as its distinct values, and each row's index into them (-1 where it is missing)."""
 
     values: list[Any]
     indices: np.ndarray
@@ -64,7 +64,7 @@ def as_frame(X: Any) -> Frame:
     labels: list[Any]
     labelled = True
     if hasattr(X, "iloc") and hasattr(X, "columns"):
-        labels, columns = list(X.columns), [X.iloc[:, place] for place in range(X.shape[1])]
+        labels, columns = list(X.columns), [X.iloc[:, index] for index in range(X.shape[1])]
     elif hasattr(X, "column_names"):
         labels, columns = X.column_names, X.columns
     elif hasattr(X, "get_columns"):
@@ -113,21 +113,21 @@ def factorize(column: Any, name: str) -> Factors:
     """Return the distinct values of `column`, in no particular order, and where each stands."""
     try:
         if hasattr(column, "factorize"):
-            places, distinct = column.factorize()
+            indices, distinct = column.factorize()
         elif (array := _as_array(column)).ndim != 1:
             raise TypeError
         elif array.dtype.kind != "O":
-            distinct, places = np.unique(array, return_inverse=True)
+            distinct, indices = np.unique(array, return_inverse=True)
         else:
             seen: dict[Any, int] = {}
-            places = np.fromiter((seen.setdefault(value, len(seen)) for value in array), np.intp, len(array))
+            indices = np.fromiter((seen.setdefault(value, len(seen)) for value in array), np.intp, len(array))
             distinct = seen
     except (TypeError, NotImplementedError) as error:
         raise ValueError(f"{name} holds lists or other nested values; each cell must be one value") from error
     values = [python_scalar(value) for value in distinct]
     present = np.array([not _is_missing(value) for value in values] + [False])
     renumbered = np.where(present, np.cumsum(present) - 1, -1)
-    return Factors([value for value, kept in zip(values, present, strict=False) if kept], renumbered[places])
+    return Factors([value for value, kept in zip(values, present, strict=False) if kept], renumbered[indices])
 
 
 def as_numbers(column: Any, name: str) -> np.ndarray | Factors:
@@ -153,7 +153,7 @@ def as_numbers(column: Any, name: str) -> np.ndarray | Factors:
 
 
 def as_labels(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted distinct labels, and each row's place among them."""
+    """Return the sorted distinct labels, and each row's index into them."""
     array = _as_array(y)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -164,8 +164,8 @@ def as_labels(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarra
         present = np.bincount(small) > 0
         return np.flatnonzero(present).astype(array.dtype), (np.cumsum(present) - 1).astype(np.uint8)[small]
 
-    values, places = factorize(y if hasattr(y, "factorize") else array, name)
-    if (missing := np.flatnonzero(places < 0)).size:
+    values, indices = factorize(y if hasattr(y, "factorize") else array, name)
+    if (missing := np.flatnonzero(indices < 0)).size:
         raise ValueError(f"{name} is missing (NaN) in {missing.size} of {rows} rows, first at position {missing[0]}")
     odd = [value for value in values if isinstance(value, float) and not value.is_integer()]
     if odd and not is_declared_categorical(y):
@@ -176,8 +176,8 @@ def as_labels(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarra
             "if it is a quantity, cut it into a few ranges"
         )
     order = argsort_values(values)
-    classes = np.fromiter((values[place] for place in order), array.dtype, len(order))
-    return classes, np.argsort(order).astype(np.min_scalar_type(len(order)))[places]
+    classes = np.fromiter((values[index] for index in order), array.dtype, len(order))
+    return classes, np.argsort(order).astype(np.min_scalar_type(len(order)))[indices]
 
 
 def argsort_values(values: Sequence[Any]) -> list[int]:
@@ -185,4 +185,4 @@ def argsort_values(values: Sequence[Any]) -> list[int]:
     try:
         return sorted(range(len(values)), key=values.__getitem__)
     except TypeError:
-        return sorted(range(len(values)), key=lambda place: (str(values[place]), repr(values[place])))
+        return sorted(range(len(values)), key=lambda index: (str(values[index]), repr(values[index])))

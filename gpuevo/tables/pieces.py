@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,15 +13,14 @@ from gpuevo.tables.frames import Frame, argsort_values, as_frame, as_labels
 from gpuevo.text import format_list
 
 T = TypeVar("T")
-Gather = Callable[[Any], list[Any]]  # takes this process's summary, and returns every process's
 
-PIECE_ROWS = 2**20
-PIECE_CELLS = 2**23
+PIECE_ROWS = 2**20  # the most in a piece
+PIECE_CELLS = 2**23  # a wide table has shorter pieces, so that a few of them fit in memory at once
 THREADS = min(os.cpu_count() or 1, 16)
 
 
 @dataclasses.dataclass(frozen=True)
-class Stored:
+class ParquetColumn:
     """A column of a Parquet file that is yet to be read."""
 
     file: Any
@@ -37,8 +35,10 @@ def open_table(X: Any, y: Any) -> tuple[Frame, Any]:
     """Return the columns of `X`, and the labels. For the path of a Parquet file, `y` may name one of its columns."""
     if not isinstance(X, str | os.PathLike) and not hasattr(X, "schema_arrow"):
         return as_frame(X), y
+    from pyarrow.parquet import ParquetFile  # only here, so that arrays need no Arrow
+
     try:
-        file = X if hasattr(X, "schema_arrow") else importlib.import_module("pyarrow.parquet").ParquetFile(X)
+        file = X if hasattr(X, "schema_arrow") else ParquetFile(X)
     except (OSError, ValueError) as error:
         raise ValueError(f"cannot read {X} as Parquet ({error}); for other files, use read_table") from None
     index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
@@ -46,27 +46,28 @@ def open_table(X: Any, y: Any) -> tuple[Frame, Any]:
     if isinstance(y, str):
         if y not in (names := [field.name for field in fields]):
             raise ValueError(f"there is no column {y!r}; the columns are {format_list(names)}")
-        fields, y = [field for field in fields if field.name != y], Stored(file, y, None)
+        fields, y = [field for field in fields if field.name != y], ParquetColumn(file, y, None)
     if not fields:
         raise ValueError(f"{X} has no column to predict from")
     names = [field.name for field in fields]
-    return Frame(tuple(names), tuple(Stored(file, field.name, field.type) for field in fields), tuple(names)), y
+    return Frame(tuple(names), tuple(ParquetColumn(file, field.name, field.type) for field in fields), tuple(names)), y
 
 
 def piece_rows(columns: int) -> int:
+    """Return how many rows a piece of so many columns has."""
     return min(PIECE_ROWS, max(PIECE_CELLS // max(columns, 1), PIECE_ROWS // 256))
 
 
 def in_pieces(columns: Sequence[Any], length: int, rows: int) -> Iterator[tuple[slice, list[Any]]]:
-    """Yield the place of each piece of at most `rows` rows, and its columns."""
-    if columns and isinstance(columns[0], Stored):
+    """Yield the slice of rows of each piece of at most `rows` rows, and its columns."""
+    if columns and isinstance(columns[0], ParquetColumn):
         start, names = 0, [column.name for column in columns]
         for batch in columns[0].file.iter_batches(rows, columns=names):
             yield slice(start, start := start + len(batch)), [batch[name] for name in names]
         return
     for start in range(0, length, rows):
-        place = slice(start, min(start + rows, length))
-        yield place, list(columns) if length <= rows else [getattr(each, "iloc", each)[place] for each in columns]
+        index = slice(start, min(start + rows, length))
+        yield index, list(columns) if length <= rows else [getattr(each, "iloc", each)[index] for each in columns]
 
 
 def in_threads(work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
@@ -84,37 +85,38 @@ def in_threads(work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
 def read_labels(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return what `as_labels` does, without wide temporaries for a long column."""
     whole_numbers = isinstance(y, np.ndarray) and y.shape == (rows,) and y.dtype.kind in "iub"
-    if not isinstance(y, Stored) and not (whole_numbers and rows > PIECE_ROWS):
+    if not isinstance(y, ParquetColumn) and not (whole_numbers and rows > PIECE_ROWS):
         return as_labels(y, rows)
 
     def of_piece(piece: tuple[slice, list[Any]]) -> tuple[np.ndarray, np.ndarray]:
         return as_labels(piece[1][0], piece[0].stop - piece[0].start, f"y, from row {piece[0].start:,} on,")
 
     pieces = list(in_threads(of_piece, in_pieces([y], rows, PIECE_ROWS)))
-    classes = united_classes([classes for classes, _ in pieces])
+    classes = union_of_classes([classes for classes, _ in pieces])
     return classes, np.concatenate([renumbered(labels, own, classes) for own, labels in pieces])
 
 
-def united_classes(parts: Sequence[np.ndarray]) -> np.ndarray:
+def union_of_classes(parts: Sequence[np.ndarray]) -> np.ndarray:
     """Return, sorted, every class that is in any of `parts`."""
     if len(parts) == 1:
         return parts[0]
     every = np.concatenate(parts)
-    firsts = list({label: place for place, label in enumerate(every.tolist())}.values())
+    firsts = list({label: index for index, label in enumerate(every.tolist())}.values())
     return every[firsts][argsort_values(every[firsts].tolist())]
 
 
 def renumbered(labels: np.ndarray, own: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Return `labels`, which are places among `own`, as places among `classes`."""
-    known = {label: place for place, label in enumerate(classes.tolist())}
+    """Return `labels`, which are indices into `own`, as indices into `classes`."""
+    known = {label: index for index, label in enumerate(classes.tolist())}
     if unknown := [label for label in own.tolist() if label not in known]:
         raise ValueError(f"y holds classes that training did not have: {format_list(unknown)}")
-    places = np.array([known[label] for label in own.tolist()], np.min_scalar_type(len(known)))
-    if np.array_equal(places, np.arange(len(places))):
+    indices = np.array([known[label] for label in own.tolist()], np.min_scalar_type(len(known)))
+    if np.array_equal(indices, np.arange(len(indices))):
         return labels
-    return np.concatenate([places[labels[start : start + PIECE_ROWS]] for start in range(0, len(labels), PIECE_ROWS)])
+    return np.concatenate([indices[labels[start : start + PIECE_ROWS]] for start in range(0, len(labels), PIECE_ROWS)])
 
 
 def count_labels(labels: np.ndarray, classes: int) -> np.ndarray:
+    """Return the rows of each class, without the wide copy of `labels` that `bincount` would make."""
     starts = range(0, len(labels), PIECE_ROWS)
     return np.sum(list(in_threads(lambda at: np.bincount(labels[at : at + PIECE_ROWS], minlength=classes), starts)), 0)

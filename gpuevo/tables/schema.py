@@ -53,8 +53,7 @@ class Schema:
         """A checksum of the tests and classes, by which a state is matched with its data and its schema."""
         total = zlib.crc32(repr(self.classes.tolist()).encode())
         for column in self.columns:
-            tests = column.thresholds if isinstance(column, NumericColumn) else column.sets
-            total = zlib.crc32(repr(column).encode() + tests.tobytes(), total)
+            total = zlib.crc32(_signed_bytes(column), total)
         return total
 
     def condition(self, test: int) -> Condition:
@@ -73,7 +72,7 @@ class Schema:
         frame = as_frame(X)
         if self.named and frame.labels:
             by_name = dict(zip(frame.names, frame.columns, strict=True))
-            names = [self.columns[place].name for place in wanted]
+            names = [self.columns[position].name for position in wanted]
             if absent := [name for name in names if name not in by_name]:
                 raise ValueError(f"X lacks columns that training had: {format_list(absent)}")
             return tuple(by_name[name] for name in names)
@@ -82,13 +81,13 @@ class Schema:
                 f"X has {len(frame.columns)} features, but gpuevo is expecting {len(self.columns)} features "
                 "as input, as in training"
             )
-        return tuple(frame.columns[place] for place in wanted)
+        return tuple(frame.columns[position] for position in wanted)
 
     def values(self, X: Any, positions: Iterable[int]) -> tuple[dict[int, np.ndarray], int]:
         """Return the columns at `positions` as conditions read them, and the number of rows."""
-        frame, places = as_frame(X), sorted(set(positions))
-        columns = zip(places, self.match(frame, places), strict=True)
-        return {place: self.columns[place].values(raw) for place, raw in columns}, frame.rows
+        frame, used = as_frame(X), sorted(set(positions))
+        columns = zip(used, self.match(frame, used), strict=True)
+        return {position: self.columns[position].values(raw) for position, raw in columns}, frame.rows
 
     def labels(self, y: Any, rows: int) -> np.ndarray:
         """Return where each row's label stands among the training classes."""
@@ -102,7 +101,15 @@ class Schema:
         weighted = np.where(weighted.sum(axis=-1, keepdims=True) > 0, weighted, 1.0)
         return weighted / weighted.sum(axis=-1, keepdims=True)
 
-    def shown_counts(self, counts: np.ndarray) -> str:
+    def format_counts(self, counts: np.ndarray) -> str:
         """Return class counts as text, leaving out classes without rows if there are many."""
         pairs = zip(self.classes, counts, strict=True)
         return ", ".join(f"{format_text(label)}: {count}" for label, count in pairs if count or len(counts) <= 3)
+
+
+def _signed_bytes(column: Column) -> bytes:
+    """Return what a column adds to the signature. Checkpoints store that, so these bytes may never change."""
+    if isinstance(column, NumericColumn):
+        return f"NumericColumn(name={column.name!r}, fill={column.fill!r})".encode() + column.thresholds.tobytes()
+    fields = f"name={column.name!r}, categories={column.categories!r}, has_missing={column.has_missing!r}"
+    return f"CategoricalColumn({fields})".encode() + column.sets.tobytes()

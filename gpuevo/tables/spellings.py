@@ -16,29 +16,29 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def find_categories(values: Sequence[Any], categories: Sequence[Any]) -> list[int | None]:
-    """Return the place of each of `values` among `categories`, or `None`.
+    """Return the index of each of `values` among `categories`, or `None`.
 
     An equal category is taken first, then one that prints the same, then one that means the same. Two texts
     match only if they differ in no more than padding: "007" is not "7".
     """
-    equal = {category: place for place, category in enumerate(categories)}
-    places = [equal.get(value) for value in values]
-    if None not in places:
-        return places
-    by_text = {str(category).strip(): place for place, category in reversed(list(enumerate(categories)))}
+    equal = {category: index for index, category in enumerate(categories)}
+    indices = [equal.get(value) for value in values]
+    if None not in indices:
+        return indices
+    by_text = {str(category).strip(): index for index, category in reversed(list(enumerate(categories)))}
     for_text: dict[Hashable, int] = {}
     for_others: dict[Hashable, int] = {}
-    for place in sorted(range(len(categories)), key=lambda place: len(str(categories[place]))):  # "1" before "01"
-        for_others.setdefault(meaning := _meaning(categories[place]), place)
-        if not isinstance(categories[place], str):
-            for_text.setdefault(meaning, place)
+    for index in sorted(range(len(categories)), key=lambda index: len(str(categories[index]))):  # "1" before "01"
+        for_others.setdefault(meaning := _meaning(categories[index]), index)
+        if not isinstance(categories[index], str):
+            for_text.setdefault(meaning, index)
 
     def find(value: Any) -> int | None:
         by_meaning = for_text if isinstance(value, str) else for_others
-        place = by_text.get(str(value).strip())
-        return by_meaning.get(_meaning(value)) if place is None and by_meaning else place
+        index = by_text.get(str(value).strip())
+        return by_meaning.get(_meaning(value)) if index is None and by_meaning else index
 
-    return [find(value) if place is None else place for value, place in zip(values, places, strict=True)]
+    return [find(value) if index is None else index for value, index in zip(values, indices, strict=True)]
 
 
 def _meaning(value: Any) -> Hashable:

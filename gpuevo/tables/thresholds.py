@@ -4,12 +4,12 @@ import itertools
 
 import numpy as np
 
-STUDIED_ROWS = 2**20  # thresholds for a longer column come from a sample of this many rows
-CLASS_ROUNDS = 6  # rounds of splitting by class, which find up to 2**6 - 1 thresholds
-STUDIED_CLASSES = 8
+SUBSAMPLE_ROWS = 2**20  # thresholds for a longer column come from a sample of this many rows
+SPLITTING_DEPTH = 6  # levels of greedy Gini splits on one column, which find up to 2**6 - 1 thresholds
+SPLITTING_CLASSES = 8  # the most frequent classes, which alone guide those splits
 
 
-def between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def short_threshold(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Return, for each pair, a number with few digits in the middle half of `low <= t < high`.
 
     Next to an infinite value it is a whole number, and between neighbouring floats it is `low`.
@@ -30,8 +30,8 @@ def between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return best + 0.0  # no negative zero
 
 
-def choose_thresholds(values: np.ndarray, labels: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return at most `most` rising thresholds, which of them are class boundaries, and the median.
+def choose_thresholds(values: np.ndarray, labels: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return at most `limit` rising thresholds, which of them are class boundaries, and the median.
 
     Every gap between two distinct `values` gets one if that many fit. Otherwise the gaps where the classes
     change most are kept, and quantiles fill the rest.
@@ -39,13 +39,13 @@ def choose_thresholds(values: np.ndarray, labels: np.ndarray, most: int) -> tupl
     order = np.argsort(values)
     values, labels = values[order], labels[order]
     gaps = np.flatnonzero(values[1:] != values[:-1]) + 1  # gap g has g rows below it
-    if len(gaps) > most:
-        marked = _class_changes(gaps, labels, min(CLASS_ROUNDS, (most // 2 + 1).bit_length() - 1))
-        gaps = np.union1d(marked, _quantiles(gaps, len(values), most - len(marked)))
+    if len(gaps) > limit:
+        marked = _class_changes(gaps, labels, min(SPLITTING_DEPTH, (limit // 2 + 1).bit_length() - 1))
+        gaps = np.union1d(marked, _quantiles(gaps, len(values), limit - len(marked)))
     starts = np.append(0, gaps)
     lowest, highest = np.minimum.reduceat(labels, starts), np.maximum.reduceat(labels, starts)
     boundary = np.minimum(lowest[:-1], lowest[1:]) != np.maximum(highest[:-1], highest[1:])
-    return between(values[gaps - 1], values[gaps]), boundary, float(values[(len(values) - 1) // 2])
+    return short_threshold(values[gaps - 1], values[gaps]), boundary, float(values[(len(values) - 1) // 2])
 
 
 def _quantiles(gaps: np.ndarray, rows: int, count: int) -> np.ndarray:
@@ -55,15 +55,15 @@ def _quantiles(gaps: np.ndarray, rows: int, count: int) -> np.ndarray:
     return gaps[np.unique(np.searchsorted(share, targets))]
 
 
-def _class_changes(gaps: np.ndarray, labels: np.ndarray, rounds: int) -> np.ndarray:
-    """Return the gaps that a Gini tree on this column alone would cut in `rounds` levels."""
-    frequent = np.argsort(-np.bincount(labels), kind="stable")[:STUDIED_CLASSES]
+def _class_changes(gaps: np.ndarray, labels: np.ndarray, depth: int) -> np.ndarray:
+    """Return the gaps that a Gini tree on this column alone would cut in `depth` levels."""
+    frequent = np.argsort(-np.bincount(labels), kind="stable")[:SPLITTING_CLASSES]
     if len(frequent) == 2:
         frequent = frequent[:1]  # the other class says the same
     running = [np.append(0, np.cumsum(labels == label)).astype(np.float64) for label in frequent]
     at_gaps = [counts[gaps] for counts in running]
     cuts = [0, len(labels)]
-    for _ in range(rounds):
+    for _ in range(depth):
         for start, stop in itertools.pairwise(sorted(cuts)):
             inner = slice(np.searchsorted(gaps, start, "right"), np.searchsorted(gaps, stop))
             left = (gaps[inner] - start).astype(np.float64)

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
-from gpuevo.tables.code import INDENT, PythonFunction, sql_condition
+from gpuevo.tables.exporting import INDENT, PythonFunction, sql_condition
 from gpuevo.text import dot_label, format_text, sql_value
-from gpuevo.trees.model import Tree
+from gpuevo.trees.structure import TreeStructure
 
 LEAF_COLOURS = 12  # in Graphviz's scheme "set312"
 
 
-def to_sql(tree: Tree) -> str:
+def to_sql(tree: TreeStructure) -> str:
+    """Return a `CASE` expression, nested for the tests on the left."""
+
     def expression(node: int, indent: str) -> str:
         inner, arms = indent + "  ", []
         while node in tree.conditions:  # a test on the right is one more WHEN
@@ -22,7 +24,8 @@ def to_sql(tree: Tree) -> str:
     return expression(0, "")
 
 
-def to_python(tree: Tree, name: str) -> str:
+def to_python(tree: TreeStructure, name: str) -> str:
+    """Return the source of a function called `name`."""
     function = PythonFunction(name, tree.schema)
 
     def lines(node: int, indent: str) -> Iterator[str]:
@@ -35,7 +38,8 @@ def to_python(tree: Tree, name: str) -> str:
     return function.source(lines(0, ""))
 
 
-def to_graphviz(tree: Tree) -> str:
+def to_graphviz(tree: TreeStructure) -> str:
+    """Return a drawing in the DOT language."""
     lines = [
         "ordering=out",
         'node [shape=box, style="rounded,filled", fillcolor=white, fontname=Helvetica]',
@@ -46,7 +50,7 @@ def to_graphviz(tree: Tree) -> str:
             lines.append(f"{node} [label={dot_label(tree.branch_text(2 * node + 1))}]")
             lines += [f"{node} -> {2 * node + side} [label={answer}]" for side, answer in ((1, "yes"), (2, "no"))]
         else:
-            label = dot_label(format_text(tree.label(node)), tree.schema.shown_counts(tree.counts[node]))
+            label = dot_label(format_text(tree.label(node)), tree.schema.format_counts(tree.counts[node]))
             colour = tree.schema.shares(tree.counts[node]).argmax() % LEAF_COLOURS + 1
             lines.append(f'{node} [label={label}, fillcolor="/set312/{colour}"]')
     return "digraph tree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"

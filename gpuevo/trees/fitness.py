@@ -1,4 +1,4 @@
-"""Counting, pruning and judging trees."""
+"""Counting, pruning and evaluating trees."""
 
 import jax
 import jax.numpy as jnp
@@ -82,6 +82,6 @@ def tally_tree(table: Table, genome: Genome, labels: jax.Array | None = None) ->
     return tally(table, leaves, labels, (genome.tests != ABSENT).sum())
 
 
-def accuracy_less_size(tallied: Tally, alpha: Rate) -> jax.Array:
+def penalized_accuracy(tallied: Tally, alpha: Rate) -> jax.Array:
     """Equation 1: accuracy, less `alpha` for each node after the first."""
     return tallied.accuracy - rounded_product(tallied.size - 1, alpha)

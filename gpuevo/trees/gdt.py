@@ -2,47 +2,34 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, cast
 
 import jax
 import jax.numpy as jnp
 
 from gpuevo.bitmaps.table import Table, require_table
-from gpuevo.bitmaps.tally import Fitness, Tally, Tallying, highest_plausible, majority
+from gpuevo.bitmaps.tally import Fitness, upper_confidence_bound
 from gpuevo.engine import settings
-from gpuevo.engine.fitness import custom_fitness
 from gpuevo.engine.pytrees import take, tree_where
 from gpuevo.engine.random import split, uniform
-from gpuevo.engine.result import Metrics, require_run_of
+from gpuevo.engine.result import Metrics
 from gpuevo.engine.selection import linear_ranking
 from gpuevo.engine.survival import acceptance_threshold, annealed_temperature
-from gpuevo.engine.variation import apply_operator
-from gpuevo.tables.schema import Schema
 from gpuevo.trees import operators
-from gpuevo.trees.fitness import accuracy_less_size, drop_small_leaves, prune, recount, tally_tree
-from gpuevo.trees.genome import Genome, repair, single_leaf
-from gpuevo.trees.model import Tree, decode_tree
-
-DEEPEST = 12
-
-
-class State(NamedTuple):
-    """A population of trees. `fitness` is for `decode` and for you: each step works it out from the counts."""
-
-    genomes: Genome
-    fitness: jax.Array
-    age: jax.Array
-    signature: jax.Array
+from gpuevo.trees.base import MAX_DEPTH, State, TreeSearch
+from gpuevo.trees.fitness import penalized_accuracy, prune, recount, tally_tree
+from gpuevo.trees.genome import Genome, single_leaf
+from gpuevo.trees.paper.algorithm import PaperGDT
 
 
 @settings.settings
-class GDT(Tallying):
-    """Our best search for trees. `GDT.paper()` is the published one.
+class GDT(TreeSearch):
+    """Evolutionary induction of whole decision trees: our own search. `GDT.paper()` is the published one.
 
-    Every tree has one child a generation, by crossover or else by mutation, and competes only with that
-    child. Moves are proposed on a sample and judged on all rows.
+    Every tree has one child a generation, by crossover or else by mutation, and competes only with that child
+    (crowding), under simulated annealing. Moves are proposed on a sample and evaluated on all rows.
 
-    Attributes:
+    Args:
         population: The number of trees.
         max_depth: The most tests on a path, up to 12.
         alpha: What a node costs, in accuracy. Fitness is `accuracy - alpha * (nodes - 1)`.
@@ -58,7 +45,7 @@ class GDT(Tallying):
     """
 
     population: int = settings.size(64, low=2)
-    max_depth: int = settings.size(8, high=DEEPEST)
+    max_depth: int = settings.size(8, high=MAX_DEPTH)
     alpha: settings.Rate = settings.rate(0.001)
     min_samples_leaf: settings.Whole = settings.whole(1)
     crossover_rate: settings.Rate = settings.rate(0.12, high=1)
@@ -70,98 +57,81 @@ class GDT(Tallying):
     crossover: Callable[..., Genome] | None = settings.function()
     mutation: Callable[..., Genome] | None = settings.function()
 
+    CHECKPOINT_NAME: ClassVar = "GDT"
+
     @staticmethod
     def paper(**changes: Any) -> "GDT":
-        """Return the algorithm of Jurczuk et al., with its defaults, except for any `changes` to them."""
-        from gpuevo.trees.paper.algorithm import PaperGDT
+        """The algorithm of Jurczuk, Czajkowski and Kretowski (2016), with the paper's defaults.
 
-        return PaperGDT(**changes)
+        Args:
+            **changes: Settings of `GDT`. `temperature` and `cooling` have no meaning here, and warn.
+
+        Returns:
+            An algorithm with the methods of `GDT`.
+
+        Examples:
+            >>> from gpuevo.trees import GDT
+            >>> print(GDT.paper(max_depth=4).crossover_rate)
+            0.2
+        """
+        return cast("GDT", PaperGDT(**changes))
 
     def init(self, key: jax.Array, data: Table) -> State:
-        """Return a population of single leaves."""
+        """Start from a population of single leaves.
+
+        Args:
+            key: A random key.
+            data: What `prepare` returned.
+
+        Returns:
+            The first state.
+        """
         require_table(data)
         tests = jnp.tile(single_leaf(self.max_depth), (self.population, 1))
         counts = jnp.zeros((*tests.shape, data.classes), jnp.int32).at[:, 0].set(data.class_rows)
         genomes = Genome(tests, counts)
-        return State(genomes, self._judge(data, genomes), jnp.int32(0), data.signature)
+        return State(genomes, self._fitness_of(data, genomes), jnp.int32(0), data.signature)
 
     def step(self, key: jax.Array, state: State, data: Table) -> tuple[State, Metrics]:
-        """Run one generation."""
+        """Run one generation.
+
+        Args:
+            key: A random key.
+            state: The state so far.
+            data: What `prepare` returned.
+
+        Returns:
+            The next state, and this generation's metrics.
+        """
         mating, choosing, surviving, crossing, mutating = split(key, 5)
-        parents, fitness = state.genomes, self._judge(data, state.genomes)
+        parents, fitness = state.genomes, self._fitness_of(data, state.genomes)
         mates = take(parents, (self.selection or linear_ranking)(mating, fitness, self.population))
-        chance = uniform(choosing, 3, self.population)
+        crossover_draws, mutation_draws, shared_draws = uniform(choosing, 3, self.population)
 
-        crossed = self._vary(self.crossover, operators.crossover, crossing, data, parents, mates)
-        mutated = self._vary(
-            self.mutation, functools.partial(operators.mutation, survey=chance[2, 0]), mutating, data, parents
+        crossed = self._apply(self.crossover, operators.crossover, crossing, data, parents, mates)
+        mutated = self._apply(
+            self.mutation, functools.partial(operators.mutation, screening=shared_draws[0]), mutating, data, parents
         )
-        tests = tree_where(chance[1] < self.mutation_rate, mutated, parents.tests)
-        tests = tree_where(chance[0] < self.crossover_rate, crossed, tests)
+        tests = tree_where(mutation_draws < self.mutation_rate, mutated, parents.tests)
+        tests = tree_where(crossover_draws < self.crossover_rate, crossed, tests)
 
-        bar = acceptance_threshold(surviving, fitness, annealed_temperature(self.temperature, self.cooling, state.age))
+        threshold = acceptance_threshold(
+            surviving, fitness, annealed_temperature(self.temperature, self.cooling, state.age)
+        )
         if data.huge and self.fitness is None:
-            tests = tree_where(self._at_best(data.estimate(), tests) >= bar, tests, parents.tests)
+            tests = tree_where(self._optimistic_fitness(data.estimate(), tests) >= threshold, tests, parents.tests)
         children, child_fitness = self._pruned(data, recount(data, tests, parents))
-        return self._finish(*tree_where(child_fitness >= bar, (children, child_fitness), (parents, fitness)), state)
+        return self._finish(
+            *tree_where(child_fitness >= threshold, (children, child_fitness), (parents, fitness)), state
+        )
 
-    def recount(self, state: State, data: Table) -> State:
-        """Return `state` with its counts taken afresh from `data`."""
-        require_table(data)
-        expected = (self.population, 2 ** (self.max_depth + 1) - 1)
-        if not isinstance(state, State) or state.genomes.tests.shape != expected:
-            raise ValueError("the run to resume has another algorithm, population or max_depth")
-        genomes = self._admissible(recount(data, state.genomes.tests))
-        return State(genomes, self._judge(data, genomes), state.age, state.signature)
-
-    def decode(self, state: State, schema: Schema) -> Tree:
-        """Return the fittest tree."""
-        require_run_of(state, schema)
-        genomes, fitness, *_ = jax.device_get(state)
-        best = fitness.argmax()
-        return decode_tree(genomes.tests[best], genomes.counts[best], schema)
-
-    def _judge(self, data: Table, genomes: Genome) -> jax.Array:
-        tallies = jax.vmap(tally_tree, (None, 0))(data, genomes)
-        if self.fitness is None:
-            return accuracy_less_size(tallies, self.alpha)
-        return jax.vmap(lambda tallied: custom_fitness(self.fitness, tallied))(tallies)  # type: ignore[arg-type]
-
-    def _at_best(self, sample: Table, tests: jax.Array) -> jax.Array:
-        """Return how fit each tree could be, going by the sample. Most children need no further count."""
+    def _optimistic_fitness(self, sample: Table, tests: jax.Array) -> jax.Array:
+        """Return an upper confidence bound on each tree's fitness, from the sample. Most children need no more."""
         pruned = jax.vmap(prune, (None, 0, None, None))(sample, recount(sample, tests), self.alpha, 1)
         tallies = jax.vmap(tally_tree, (None, 0))(sample, pruned)
-        return accuracy_less_size(tallies._replace(accuracy=highest_plausible(sample, tallies.accuracy)), self.alpha)
-
-    def _admissible(self, genomes: Genome) -> Genome:
-        return jax.vmap(drop_small_leaves, (0, None))(genomes, self.min_samples_leaf)
-
-    def _pruned(self, data: Table, genomes: Genome) -> tuple[Genome, jax.Array]:
-        """Return the trees, pruned, and their fitness. A user's fitness may turn the pruning down."""
-        pruned = jax.vmap(prune, (None, 0, None, None))(data, genomes, self.alpha, self.min_samples_leaf)
-        fitness = self._judge(data, pruned)
-        if self.fitness is None:
-            return pruned, fitness
-        whole = self._admissible(genomes)
-        whole_fitness = self._judge(data, whole)
-        return tree_where(fitness >= whole_fitness, (pruned, fitness), (whole, whole_fitness))
-
-    def _vary(self, theirs: Any, ours: Any, key: jax.Array, data: Table, *parents: Genome) -> jax.Array:
-        """Return the children's tests, from the user's operator if there is one. Its trees are repaired."""
-
-        def repaired(child: Genome, _: Genome) -> Genome:
-            return child._replace(tests=repair(jnp.minimum(child.tests.astype(jnp.int32), data.tests.first[-1] - 1)))
-
-        return apply_operator(theirs, ours, repaired, key, data, *parents).tests
-
-    def _finish(self, genomes: Genome, fitness: jax.Array, before: State) -> tuple[State, Metrics]:
-        return State(genomes, fitness, before.age + 1, before.signature), Metrics(
-            fitness.max(), fitness.mean(), fitness.max()
+        return penalized_accuracy(
+            tallies._replace(accuracy=upper_confidence_bound(sample, tallies.accuracy)), self.alpha
         )
 
-    @staticmethod
-    @jax.jit
-    def _tally_best(state: State, data: Table) -> Tally:
-        best = take(state.genomes, state.fitness.argmax())
-        counted = take(recount(data, best.tests[None]), jnp.int32(0))
-        return tally_tree(data, counted, majority(data, best.counts))
+
+GDT.register(PaperGDT)  # `isinstance(GDT.paper(), GDT)`, though neither inherits from the other

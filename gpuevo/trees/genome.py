@@ -28,6 +28,7 @@ class Genome(NamedTuple):
 
 
 def max_depth(tests: jax.Array | np.ndarray) -> int:
+    """Return the depth that an array of so many slots allows."""
     return tests.shape[-1].bit_length() - 1
 
 
@@ -37,6 +38,7 @@ def level(node: jax.Array) -> jax.Array:
 
 
 def slots(tests: jax.Array) -> jax.Array:
+    """Return the numbers of all slots."""
     return jnp.arange(tests.shape[-1], dtype=jnp.int32)
 
 
@@ -46,6 +48,7 @@ def on_level(depth: int) -> slice:
 
 
 def single_leaf(depth: int) -> jax.Array:
+    """Return the tests of a tree that is only its root."""
     return jnp.asarray(np.where(np.arange(2 ** (depth + 1) - 1) == 0, LEAF, ABSENT), jnp.int32)
 
 

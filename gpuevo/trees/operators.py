@@ -16,31 +16,31 @@ MOVES = {
     "prune": 0.3,  # make a node a leaf
     "hoist": 1.0,  # put a child in its parent's place
     "shift": 1.0,  # move a threshold at random
-    "nudge": 2.0,  # move a threshold to the best place nearby
+    "nudge": 2.0,  # move a threshold to the best value nearby
     "refit": 1.5,  # give a node the best test for its two subtrees
     "split": 1.5,  # give a leaf its best test
     "slide": 1.5,  # shift a node, and nudge both children
     "retest": 1.5,  # give a node a random test, and refit both children
-    "regrow": 2.0,  # give a node a random test, and the best single split on each side: it sees interactions
+    "regrow": 2.0,  # give a node a random test, and the best single split on each side: this finds interactions
 }
 HIGH_REGROWTH = 0.3  # how often regrowing may replace more than one test
 
 
 @jax.jit
 def crossover(key: jax.Array, genome: Genome, other: Genome, table: Table) -> Genome:
-    """Replace a subtree by one of `other`'s: as often as not, by the one in the same place."""
+    """Replace a subtree by one of `other`'s: as often as not, by the one at the same node."""
     draw = uniforms(key, 3)
     upper = slice(len(genome.tests) // 2)  # the slots that can hold a test
     # The root is chosen only in a single leaf: whole copies would soon leave one tree in every slot.
     node = categorical(next(draw), (genome.tests[upper] >= LEAF) & (slots(genome.tests)[upper] > 0))
-    in_place = (next(draw) < 0.5) & (other.tests[node] >= 0)
-    source = jnp.where(in_place, node, categorical(next(draw), other.tests[upper] >= 0))
+    homologous = (next(draw) < 0.5) & (other.tests[node] >= 0)
+    source = jnp.where(homologous, node, categorical(next(draw), other.tests[upper] >= 0))
     return genome._replace(tests=graft(genome.tests, node, other.tests, source))
 
 
 @jax.jit
-def mutation(key: jax.Array, genome: Genome, table: Table, *, survey: jax.Array) -> Genome:
-    """Make one of the `MOVES`. `survey` is a uniform number that the population shares; see `best_test`."""
+def mutation(key: jax.Array, genome: Genome, table: Table, *, screening: jax.Array) -> Genome:
+    """Make one of the `MOVES`. `screening` is a uniform number that the population shares; see `best_test`."""
     draw = uniforms(key, 8)
     tests = genome.tests
     upper = slice(len(tests) // 2)
@@ -73,7 +73,7 @@ def mutation(key: jax.Array, genome: Genome, table: Table, *, survey: jax.Array)
     targets = jnp.minimum(jnp.where(both, 2 * node + jnp.array([1, 2]), node), len(tests) - 1)
     found = jax.vmap(refit, (0, None, None, None, None, 0, None))(
         jnp.stack([next(draw), next(draw)]),
-        survey,
+        screening,
         table,
         child,
         majority(table, genome.counts),

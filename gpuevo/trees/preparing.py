@@ -1,6 +1,5 @@
 """From a table to the arrays that trees evolve on."""
 
-import functools
 from typing import Any
 
 from jax.sharding import Mesh
@@ -8,7 +7,7 @@ from jax.sharding import Mesh
 from gpuevo.bitmaps.preparing import prepare_table
 from gpuevo.bitmaps.table import Table
 from gpuevo.engine.memory import MemoryBudget
-from gpuevo.tables.encoding import ClassWeight, ColumnNames, encode
+from gpuevo.tables.encoding import ClassWeight, ColumnNames
 from gpuevo.tables.schema import Schema
 
 ROW_BYTES = 1  # of temporaries in a generation
@@ -24,21 +23,28 @@ def prepare(
     memory_budget: MemoryBudget = None,
     mesh: Mesh | None = None,
 ) -> tuple[Table, Schema]:
-    """Return `data`, the rows as bitmaps on the device, and `schema`, their names and thresholds.
+    """Put a table on the device, for trees to evolve on.
 
     Args:
         X: An array or a data frame. Text, boolean and pandas categorical columns are unordered; numbers are
             ordered. Any column may have missing values. A memory map, or the path of a Parquet file, is read
             in pieces.
-        y: One label for each row; with a Parquet file, or the name of its column.
+        y: One label for each row; with a Parquet file, also the name of its column.
         categorical: Names or positions of columns of numbers that are to be read as unordered.
         class_weight: `"balanced"`, or a dict from label to what a row of that class counts for.
         schema: An earlier schema, to encode these rows like those.
         memory_budget: The most device memory to take, in bytes or as text like `"2GB"`. Thresholds are thinned
             to fit it. The default is a fixed share of one device's memory.
-        mesh: A mesh with one axis, over whose devices the rows are spread. If it spans processes, each gives
+        mesh: A mesh with one axis, over whose devices the rows are sharded. If it spans processes, each gives
             only its own rows, and the table is theirs end to end.
+
+    Returns:
+        `data`, the rows as bitmaps on the device, and `schema`, their names, thresholds and classes on the host.
+
+    Examples:
+        >>> from gpuevo import trees
+        >>> data, schema = trees.prepare([[1], [2], [8], [9]], ["low", "low", "high", "high"])
+        >>> schema.classes.tolist(), str(schema.condition(2))
+        (['high', 'low'], 'x0 <= 5')
     """
-    return prepare_table(
-        functools.partial(encode, X, y, categorical, class_weight, schema), ROW_BYTES, memory_budget, mesh
-    )
+    return prepare_table(X, y, categorical, class_weight, schema, memory_budget, mesh, ROW_BYTES)

@@ -1,16 +1,18 @@
 """Tuning a finished tree's thresholds on the raw values."""
 
 import dataclasses
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gpuevo.tables.columns import NumericColumn
 from gpuevo.tables.conditions import Condition, Range
-from gpuevo.tables.thresholds import between
-from gpuevo.trees.model import Tree, node_shares, route
+from gpuevo.tables.thresholds import short_threshold
+from gpuevo.trees.structure import TreeStructure, node_shares, route
 
-PASSES = 6
+Tree = TypeVar("Tree", bound=TreeStructure)
+
+PASSES = 6  # over the whole tree, at most: moving one threshold can unsettle another
 REACH = 4  # the index's thresholds on either side that bound one move
 
 
@@ -30,8 +32,8 @@ def refine(tree: Tree, X: Any, y: Any, min_samples_leaf: int, move: bool) -> Tre
         column, present = schema.columns[condition.column], values[condition.column][rows]
         assert isinstance(column, NumericColumn) and condition.high is not None
         grid = np.concatenate([[-np.inf], column.thresholds, [np.inf]])
-        place = int(np.searchsorted(grid, condition.high))
-        near = (present > grid[max(place - REACH, 0)]) & (present <= grid[min(place + REACH, len(grid) - 1)])
+        index = int(np.searchsorted(grid, condition.high))
+        near = (present > grid[max(index - REACH, 0)]) & (present <= grid[min(index + REACH, len(grid) - 1)])
         order = np.argsort(present[near])
         moved, ordered = rows[near][order], present[near][order].astype(np.float64)
         left, right = (predicted[route(conditions, values, moved, 2 * node + side)] for side in (1, 2))
@@ -42,7 +44,7 @@ def refine(tree: Tree, X: Any, y: Any, min_samples_leaf: int, move: bool) -> Tre
         if not len(gaps) or running[gaps].max() <= now + 1e-9 * weights.max():
             return condition
         best = gaps[running[gaps].argmax()]
-        better = dataclasses.replace(condition, high=float(between(ordered[best - 1], ordered[best])))
+        better = dataclasses.replace(condition, high=float(short_threshold(ordered[best - 1], ordered[best])))
         sizes = np.bincount(route({**conditions, node: better}, values, rows, node), minlength=len(predicted))
         leaves = [leaf for leaf in tree.walk(node) if leaf not in conditions]
         return better if sizes[leaves].min() >= min_samples_leaf else condition
@@ -52,7 +54,7 @@ def refine(tree: Tree, X: Any, y: Any, min_samples_leaf: int, move: bool) -> Tre
         lower, upper = present[present <= threshold], present[present > threshold]
         if not len(lower) or not len(upper):
             return condition
-        return dataclasses.replace(condition, high=float(between(lower.max(), upper.min())))
+        return dataclasses.replace(condition, high=float(short_threshold(lower.max(), upper.min())))
 
     counts = {}
 
@@ -74,4 +76,4 @@ def refine(tree: Tree, X: Any, y: Any, min_samples_leaf: int, move: bool) -> Tre
         if conditions == before:
             break
     visit(0, np.arange(length), False)
-    return Tree(conditions, counts, schema)
+    return dataclasses.replace(tree, conditions=conditions, counts=counts)

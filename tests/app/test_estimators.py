@@ -67,7 +67,11 @@ def test_a_first_missing_number_is_the_median_and_a_new_category_is_in_no_set(ma
     X, y = mixed_table()
     model = make(alpha=0.01).fit(X, y)
     np.testing.assert_array_equal(model.predict(X.assign(real=np.nan)), model.predict(X.assign(real=X.real.median())))
-    assert set(model.predict(X.assign(colour="mauve"))) <= set(y)
+
+    # Only "is red" separates these classes with one test. A new colour is not red, though red is the commonest.
+    colours = pd.DataFrame({"colour": ["red"] * 30 + ["green", "grey", "blue", "pink"] * 5})
+    model = make(alpha=0.01).fit(colours, colours.colour == "red")
+    assert model.predict(pd.DataFrame({"colour": ["red", "green", "mauve"]})).tolist() == [True, False, False]
 
 
 def test_noise_gets_the_smallest_model(kind):

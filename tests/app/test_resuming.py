@@ -1,37 +1,11 @@
 """Estimators and miners go on from any checkpoint that they write, to the unbroken answer."""
 
-import shutil
-
+import jax
 import pytest
-from samples import ROOT, mixed_table, random_baskets, small_panel
+from searches import itemsets, patterns, rules, tree
 
-import gpuevo
 from gpuevo.engine.checkpoints import checkpoint
 from gpuevo.itemsets.evolution import driver
-
-TABLE, PANEL, BASKETS = (
-    mixed_table(),
-    small_panel().round({"open": 3, "high": 3, "low": 3, "close": 3}),
-    random_baskets(0, rows=60, items=11, density=0.7),
-)
-
-
-def tree(table=TABLE, **options):
-    options = {"max_depth": 3, "population": 16, "generations": 60, "random_state": 0, **options}
-    model = gpuevo.TreeClassifier(**options).fit(*table)
-    return str(model), model.alpha_, model.history_.tolist()
-
-
-def rules(table=TABLE, **options):
-    return str(gpuevo.RuleClassifier(alpha=0.004, generations=60, random_state=0, **options).fit(*table))
-
-
-def itemsets(baskets=BASKETS, **options):
-    return list(gpuevo.mine_itemsets(baskets, **{"top_k": 100, "method": "evolve", "generations": 50, **options}))
-
-
-def patterns(panel=PANEL, **options):
-    return str(gpuevo.mine_patterns(panel, **{"horizon": 4, "population": 16, "generations": 60, **options}))
 
 
 @pytest.fixture
@@ -49,7 +23,12 @@ def written(monkeypatch):
 
 @pytest.mark.parametrize(
     ("search", "changes"),
-    [(tree, {"devices": 3}), (rules, {"memory_budget": "1GB"}), (itemsets, {}), (patterns, {})],
+    [
+        (tree, {"devices": min(3, jax.device_count())}),
+        (rules, {"memory_budget": "1GB"}),
+        (itemsets, {}),
+        (patterns, {}),
+    ],
 )
 def test_from_any_moment(search, changes, written, tmp_path, capsys):
     unbroken, path = search(), tmp_path / "checkpoint"
@@ -98,25 +77,3 @@ def test_a_finished_exact_search_is_not_repeated(tmp_path, monkeypatch):
     first = itemsets(method="exact", checkpoint=tmp_path / "checkpoint")
     monkeypatch.setattr("gpuevo.itemsets.exact.search.search", None)
     assert itemsets(method="exact", checkpoint=tmp_path / "checkpoint") == first
-
-
-ONE_CELL_CHANGED = TABLE[0].assign(ties=TABLE[0].ties.mask(TABLE[0].index == 7, (TABLE[0].ties + 1) % 5)), TABLE[1]
-
-
-@pytest.mark.parametrize(
-    ("search", "other_data", "other_setting"),
-    [
-        (tree, ONE_CELL_CHANGED, {"max_depth": 4}),
-        (rules, (TABLE[0].drop(columns="real"), TABLE[1]), {"min_support": 2}),
-        (itemsets, BASKETS[1:], {"seed": 1}),
-        (patterns, PANEL.assign(volume=PANEL.volume.mask(PANEL.index == 7, 1)), {"cost": 0.01}),
-    ],
-)
-def test_a_checkpoint_of_version_1_opens_for_its_own_search_alone(search, other_data, other_setting, tmp_path, capsys):
-    path = shutil.copy(ROOT / "tests" / "fixtures" / f"{search.__name__}_v1.checkpoint", tmp_path)
-    with pytest.raises(ValueError, match="other data"):
-        search(other_data, checkpoint=path)
-    with pytest.raises(ValueError, match=f"other settings: {next(iter(other_setting))} was"):
-        search(checkpoint=path, **other_setting)
-    assert search(checkpoint=path)
-    assert "resumed at generation" in capsys.readouterr().err

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from samples import CASES, KEY, assert_same
+from samples import CASES, KEY, assert_same, require_devices
 
 import gpuevo
 
@@ -51,14 +51,35 @@ def test_the_best_take_the_places_of_the_next_islands_worst():
 def test_one_island_to_a_device_is_the_same_run(tmp_path):
     prepare, algorithm, _ = CASES["PGA.paper"]
     (data, schema), together = prepare(), gpuevo.Islands(algorithm, count=2, every=3)
-    apart = dataclasses.replace(together, mesh=jax.make_mesh((2,), ("any",), devices=jax.devices()[:2]))
+    apart = dataclasses.replace(together, mesh=jax.make_mesh((2,), ("any",), devices=require_devices(2)))
     gpuevo.run(KEY, together, data, 7, checkpoint=tmp_path / "run")
     result = gpuevo.run(KEY, apart, data, 20, checkpoint=tmp_path / "run")
     assert_same(result, gpuevo.run(KEY, together, data, 20))
     assert [shard.data.shape[0] for shard in result.state.islands.counts.addressable_shards] == [1, 1]
     outside = str(apart.decode(result.state, schema))
-    with jax.set_mesh(jax.make_mesh((3,), ("theirs",), devices=jax.devices()[:3])):
+    with jax.set_mesh(jax.make_mesh((3,), ("any other",), devices=require_devices(3))):
         assert str(apart.decode(result.state, schema)) == outside
+
+
+@pytest.mark.parametrize("name", ["Covering", "PHUIGA", "PatternGP"])
+def test_real_generations_with_a_migration(name):
+    prepare, algorithm, _ = CASES[name]
+    (data, schema), every = prepare(), 6
+    islands = gpuevo.Islands(algorithm, count=2, every=every)
+    before = gpuevo.run(KEY, islands, data, every - 1)
+    # With a longer interval, the same program runs the same generation without the migration.
+    isolated = gpuevo.run(KEY, dataclasses.replace(islands, every=1000), data, every)
+    migrated = gpuevo.run(KEY, islands, data, every)
+    assert_same(before.history, jax.tree.map(lambda series: series[:-1], isolated.history))
+    assert before.history.progress[-1] > before.history.progress[0]
+
+    apart, mixed = (np.sort(jax.vmap(islands._fitness)(run.state.islands)) for run in (isolated, migrated))
+    assert (apart[0] != apart[1]).any()
+    np.testing.assert_array_equal(mixed, np.sort(np.hstack([apart[:, 1:], apart[::-1, -1:]])))
+
+    later = gpuevo.run(KEY, islands, data, 5 * every)
+    assert later.history.progress[-1] > migrated.history.progress[-1]
+    assert len(islands.decode(later.state, schema)) > (name == "Covering")  # a list always has its default
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -87,10 +108,15 @@ def test_every_algorithm_migrates_and_decodes(name):
     ("options", "message"),
     [
         ({"migrants": 6}, "fewer than the population"),
-        ({"count": 3, "mesh": jax.make_mesh((2,), ("any",), devices=jax.devices()[:2])}, "multiple of the mesh's 2"),
         ({"every": 0}, "every must be"),
     ],
 )
 def test_bad_settings(options, message):
     with pytest.raises(ValueError, match=message):
         gpuevo.evolve(KEY, gpuevo.Islands(Standing(), **options), None, 1)
+
+
+def test_the_islands_must_divide_evenly_between_the_devices():
+    mesh = jax.make_mesh((2,), ("any",), devices=require_devices(2))
+    with pytest.raises(ValueError, match="multiple of the mesh's 2"):
+        gpuevo.evolve(KEY, gpuevo.Islands(Standing(), count=3, mesh=mesh), None, 1)

@@ -72,11 +72,11 @@ def drive(limits, advance):
 
 def test_a_time_limit_ends_a_run_that_has_no_other_end():
     assert gpuevo.run(KEY, Climber(), 1e9, time_limit=0).generation == 1
-    assert drive(Limits(None, 0.05, None), lambda *_: None).reason == "time_limit"
+    assert drive(Limits.checked(None, 0.05, None), lambda *_: None).reason == "time_limit"
 
 
 def test_ctrl_c_gives_the_result_so_far(press_ctrl_c):
-    outcome = drive(Limits(10**5, None, None), press_ctrl_c)
+    outcome = drive(Limits.checked(10**5, None, None), press_ctrl_c)
     assert outcome.reason == "interrupt"
     assert_same(outcome.result, gpuevo.evolve(KEY, Climber(), 1e9, int(outcome.result.generation)))
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

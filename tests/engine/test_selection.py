@@ -1,5 +1,6 @@
 import functools
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -56,3 +57,13 @@ def test_draws_from_split_keys_are_uniform_and_unrelated():
     assert 0 < numbers.min() < numbers.max() < 1
     np.testing.assert_allclose(np.quantile(numbers, [0.1, 0.5, 0.9], axis=0).T, [[0.1, 0.5, 0.9]] * 8, atol=0.01)
     np.testing.assert_allclose(np.corrcoef(numbers.T), np.eye(8), atol=0.02)
+
+
+@pytest.mark.parametrize("select", [gpuevo.linear_ranking, gpuevo.tournament, gpuevo.roulette])
+def test_selection_is_traced_once_and_refuses_a_batch_of_populations(select):
+    chex.clear_trace_counter()
+    jitted = jax.jit(chex.assert_max_traces(lambda key, fitness: select(key, fitness, 5), n=1))
+    for seed in range(3):
+        chex.assert_shape(jitted(jax.random.key(seed), jnp.arange(4.0) * seed), (5,))
+    with pytest.raises(ValueError, match="rank"):
+        select(jax.random.key(0), jnp.ones((2, 4)), 5)

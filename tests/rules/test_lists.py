@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from samples import mixed_table
 
 from gpuevo import rules
-from gpuevo.rules.fitness import recount, tally_list, undecided
+from gpuevo.rules.fitness import default_counts, recount, tally_list
 from gpuevo.rules.genome import splice
 from gpuevo.rules.model import decode_rules
 from gpuevo.rules.refining import fewest_digits, refine
@@ -63,7 +63,9 @@ def test_counts_and_the_simplified_list_agree_with_the_rows(prepared, seed):
     expected = pd.crosstab(fired, y).reindex(range(24), fill_value=0)
     np.testing.assert_array_equal(genome.counts[:, :3], expected)
 
-    model = decode_rules(genome.literals, genome.labels, genome.counts, 1, np.asarray(undecided(data, genome)), schema)
+    model = decode_rules(
+        genome.literals, genome.labels, genome.counts, 1, np.asarray(default_counts(data, genome)), schema
+    )
     classes = schema.classes[np.append(genome.labels, 1)]
     for frame in (X, FRESH):
         np.testing.assert_array_equal(model.predict(frame), classes[first_rule(genome, schema, frame)])

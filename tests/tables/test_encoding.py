@@ -4,16 +4,15 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import mixed_table
+from samples import encode, mixed_table
 
 from gpuevo.datasets.generated import board
 from gpuevo.tables.columns import CategoricalColumn, NumericColumn
-from gpuevo.tables.encoding import encode
-from gpuevo.tables.thresholds import between, choose_thresholds
+from gpuevo.tables.thresholds import choose_thresholds, short_threshold
 
 
 def describe(X, y, categorical=None, class_weight=None, schema=None, capacity=10**6):
-    return encode(X, y, categorical, class_weight, schema, lambda *_: capacity)[1]
+    return encode(X, y, categorical, class_weight, schema, capacity)[1]
 
 
 def conditions(schema):
@@ -24,14 +23,14 @@ def conditions(schema):
 @given(st.lists(st.floats(allow_nan=False), min_size=2, max_size=2, unique=True))
 def test_a_threshold_parts_its_two_values(pair):
     low, high = sorted(pair)
-    assert low <= between(low, high) < high
+    assert low <= short_threshold(low, high) < high
 
 
 @pytest.mark.parametrize(
     ("low", "high", "expected"), [(3, 4, 3.5), (0.2971, 0.3018, 0.3), (-1, 1, 0), (1830, 2250, 2000), (5, np.inf, 5)]
 )
 def test_thresholds_have_few_digits(low, high, expected):
-    assert between(low, high) == expected
+    assert short_threshold(low, high) == expected
 
 
 def test_boundaries_lie_between_classes():
@@ -128,7 +127,7 @@ def test_new_rows_must_suit_the_schema():
     with pytest.raises(ValueError, match="lacks columns that training had: 'ties'"):
         describe(X.drop(columns="ties"), y, schema=schema)
     with pytest.raises(ValueError, match="'real' held numbers in training, but now holds 'many'"):
-        list(encode(X.assign(real="many"), y, None, None, schema, lambda *_: 4096)[0].pieces())
+        list(encode(X.assign(real="many"), y, None, None, schema, 4096)[0].pieces())
     with pytest.raises(ValueError, match="classes that training did not have: 'other'"):
         describe(X, y.replace("class 0", "other"), schema=schema)
 

@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from samples import encode
 
-from gpuevo.tables.encoding import encode
 from gpuevo.tables.frames import MOST_CLASSES
 
 Y = [0, 1, 0, 1, 1, 0]
@@ -20,7 +20,7 @@ Colour = enum.Enum("Colour", "blue red")
 
 
 def encoded(X, y=Y, schema=None):
-    return encode(X, y, None, None, schema, lambda *_: 1024)
+    return encode(X, y, None, None, schema, 1024)
 
 
 def codes(X, schema=None):

@@ -5,22 +5,21 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from samples import KEY, assert_same, mixed_table
+from samples import KEY, assert_same, encode, mixed_table
 
 import gpuevo
 from gpuevo import trees
 from gpuevo.bitmaps.counting import count
-from gpuevo.tables import describing, pieces
+from gpuevo.tables import candidates, pieces
 from gpuevo.tables.columns import CategoricalColumn
-from gpuevo.tables.encoding import encode
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
     def shrink(rows, studied):
         monkeypatch.setattr(pieces, "PIECE_ROWS", rows)
-        monkeypatch.setattr(describing, "PIECE_ROWS", rows)
-        monkeypatch.setattr(describing, "STUDIED_ROWS", studied)
+        monkeypatch.setattr(candidates, "PIECE_ROWS", rows)
+        monkeypatch.setattr(candidates, "SUBSAMPLE_ROWS", studied)
 
     return shrink
 
@@ -42,7 +41,7 @@ def test_what_the_studied_rows_miss_is_still_known(small_pieces):
     small_pieces(256, 50)
     X = pd.DataFrame({"number": np.append(np.arange(1999.0), np.nan), "text": ["usual"] * 1999 + ["rare"]})
     X["late"] = pd.Series([1] * 1999 + ["word"], dtype=object)
-    number, text, late = encode(X, np.arange(2000) % 2, None, None, None, lambda *_: 999)[1].columns
+    number, text, late = encode(X, np.arange(2000) % 2, None, None, None, 999)[1].columns
     assert (number.fill, text.categories, type(late)) == (None, ("usual", "rare"), CategoricalColumn)
 
 

@@ -10,7 +10,7 @@ from samples import mixed_table
 
 from gpuevo import trees
 from gpuevo.trees import ABSENT, LEAF, genome
-from gpuevo.trees.fitness import accuracy_less_size, prune, recount, tally_tree
+from gpuevo.trees.fitness import penalized_accuracy, prune, recount, tally_tree
 from gpuevo.trees.model import decode_tree
 from gpuevo.trees.reference import count_by_routing
 
@@ -120,5 +120,5 @@ def test_pruning_finds_the_best_of_all_prunings(seed, alpha, smallest):
             yield from (a + b - alpha for a in prunings(2 * node + 1) for b in prunings(2 * node + 2))
 
     pruned = prune(data, counted, alpha, smallest)
-    assert accuracy_less_size(tally_tree(data, pruned), alpha) == pytest.approx(max(prunings(0)) + alpha, abs=1e-6)
+    assert penalized_accuracy(tally_tree(data, pruned), alpha) == pytest.approx(max(prunings(0)) + alpha, abs=1e-6)
     assert pruned.counts.sum(axis=1)[pruned.tests == LEAF].min() >= smallest

@@ -1,5 +1,7 @@
 """The published operators, one by one."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -95,3 +97,13 @@ def test_the_parting_node_is_where_a_dipole_separates(data):
 
     for other, node in [((0.1, 0.1), 0), ((0.9, 0.9), 2), ((0.3, 0.9), 5)]:
         assert operators.parting_node(data, tests, jnp.array([position(0.1, 0.9), position(*other)])) == node
+
+
+@pytest.mark.parametrize("setting", ["cooling", "temperature"])
+def test_a_setting_that_the_paper_lacks_warns_and_changes_nothing(setting):
+    with pytest.warns(UserWarning, match=f"{setting} is ignored") as caught:
+        given, replaced = trees.GDT.paper(**{setting: 7}), dataclasses.replace(trees.GDT.paper(), **{setting: 7})
+    assert len(caught) == 2
+    assert caught[0].filename == __file__
+    assert given == replaced == dataclasses.replace(given, alpha=0.001) == trees.GDT.paper()
+    assert trees.GDT not in type(given).__mro__

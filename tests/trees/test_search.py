@@ -4,6 +4,7 @@ import itertools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from samples import KEY, STEPS, assert_same, mixed_table, public
 
@@ -108,6 +109,24 @@ def test_it_reaches_a_proven_optimum():
     data, schema = trees.prepare(X, y)
     algorithm = trees.GDT(max_depth=2, alpha=0)
     assert np.sum(algorithm.decode(gpuevo.evolve(KEY, algorithm, data, 300).state, schema).predict(X) != y) == 109
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "depth"),
+    [
+        *((name, 2) for name in ("bank", "fault", "higgs_test_5k", "occupancy", "page", "segment", "wilt")),
+        *((name, 3) for name in ("bank", "raisin", "segment")),
+    ],
+)
+def test_one_of_three_seeds_reaches_the_proven_optimum(name, depth):
+    proven = pd.read_csv(public("data_file", "numeric/optimal_trees.csv"), index_col=["dataset", "depth"])
+    X, y = public("numeric_table", name)
+    (data, schema), algorithm = trees.prepare(X, y), trees.GDT(max_depth=depth, alpha=0)
+    found = (
+        algorithm.decode(gpuevo.run(jax.random.key(seed), algorithm, data, 1000).state, schema) for seed in range(3)
+    )
+    assert proven.optimal_errors[name, depth] in (np.sum(tree.predict(X) != y) for tree in found)
 
 
 def test_seeds_by_folds_is_one_vmap():

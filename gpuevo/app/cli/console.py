@@ -1,4 +1,4 @@
-"""The command line's manners: where text goes, how errors end, and how JAX is set up."""
+"""The console: results on standard output, everything else on standard error, and errors as one line."""
 
 import contextlib
 import errno
@@ -7,15 +7,16 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NoReturn
+
+from gpuevo.app.cli.jax_setup import set_up_jax as set_up_jax
 
 STOPS = {"interrupt": "interrupted", "time_limit": "stopped at the time limit"}
 _waiting: list[Callable[[], Any]] = []
 
 
 def print_status(message: str) -> None:
-    """Say something about the work, on standard error. Control characters from a file are shown, not obeyed."""
+    """Write a message to standard error. Control characters from a file are escaped."""
     if sys.stderr is not None:  # or `print` would write into the result
         safe = "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in message)
         print(safe, file=sys.stderr, flush=True)
@@ -37,7 +38,7 @@ def print_result(text: str, figures: dict[str, Any], as_json: bool) -> None:
 
 
 def _abandon_unwritable_output() -> None:
-    """Point a stream that cannot take what it still holds at nothing, or Python complains as it exits."""
+    """Redirect a stream that cannot be flushed to the null device, or Python complains as it exits."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
@@ -80,17 +81,3 @@ def one_line_errors() -> Iterator[None]:
         if not hasattr(error, "format_message"):  # a mistake in the options, as typer reports it
             raise
         _fail(error.format_message())
-
-
-def set_up_jax() -> None:
-    """Keep compiled programs between commands, and take device memory only as needed. Call before using JAX."""
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    import jax
-
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        with contextlib.suppress(OSError, RuntimeError):  # no home, or one that cannot be written
-            cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpuevo"
-            cache.mkdir(parents=True, exist_ok=True)
-            if os.access(cache, os.W_OK):
-                jax.config.update("jax_compilation_cache_dir", str(cache))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
-import gpuevo
 from gpuevo.app.cli.commands import classify, export, itemsets, patterns, predict
 from gpuevo.app.cli.console import one_line_errors
+from gpuevo.version import __version__
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(classify.tree)
@@ -23,7 +23,7 @@ app.command()(classify.demo)
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"gpuevo {gpuevo.__version__}")
+        print(f"gpuevo {__version__}")
         raise typer.Exit
 
 

@@ -1,7 +1,7 @@
 """`RuleClassifier`."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class RuleClassifier(EvolvedClassifier):
         patience: Stop after this many generations without a fitter list.
         time_limit: The most seconds to search, preparing and compiling aside.
         memory_budget: The most device memory to take, in bytes or as text like `"2GB"`.
-        devices: Spread the rows over `"all"` devices, so many, or those listed. The model is the same.
+        devices: Shard the rows over `"all"` devices, so many, or those listed. The model is the same.
         checkpoint: A file in which to keep the search, and from which the same fit goes on if it is there.
         progress: Show progress on standard error.
         random_state: The seed.
@@ -45,9 +45,20 @@ class RuleClassifier(EvolvedClassifier):
         alpha_: The `alpha` that was given or chosen.
         history_: The best fitness in each generation of the final run.
         stopped_by_: `"generations"`, `"patience"`, `"time_limit"` or `"interrupt"`.
+
+    Examples:
+        >>> import pandas as pd, gpuevo
+        >>> X = pd.DataFrame({"age": [21, 25, 30, 52, 60, 71]})
+        >>> y = ["no", "no", "no", "yes", "yes", "yes"]
+        >>> model = gpuevo.RuleClassifier(random_state=0).fit(X, y)
+        >>> model.predict(pd.DataFrame({"age": [18, 80]})).tolist()
+        ['no', 'yes']
+        >>> model.n_conditions_
+        1
     """
 
     rules_: rules.RuleList
+    CHECKPOINT_NAME: ClassVar = "RuleClassifier"
     _prepare = staticmethod(rules.prepare)
     _model_attribute = "rules_"
 
@@ -93,7 +104,16 @@ class RuleClassifier(EvolvedClassifier):
         return self._model.n_conditions
 
     def plot(self, X: Any = None, y: Any = None, ax: Any = None) -> Any:
-        """Plot accuracy against conditions as the list is cut short, on the training rows and on any `X`, `y`."""
+        """Plot accuracy against the number of conditions as the list is cut short.
+
+        Args:
+            X: Other rows to plot beside the training rows, such as held-out ones.
+            y: Their labels.
+            ax: The matplotlib axes to draw on; by default a new figure.
+
+        Returns:
+            The axes.
+        """
         from gpuevo.rules.plotting import plot_rules
 
         return plot_rules(self._model, X, y, ax)
@@ -109,5 +129,5 @@ class RuleClassifier(EvolvedClassifier):
     def _sizes(self) -> dict[str, int]:
         return {"n_rules": len(self.rules_) - 1, "n_conditions": self.n_conditions_}
 
-    def _finished(self, model: rules.RuleList, frame: Frame, y: Any) -> rules.RuleList:
+    def _refined(self, model: rules.RuleList, frame: Frame, y: Any) -> rules.RuleList:
         return refine(model, frame, y)

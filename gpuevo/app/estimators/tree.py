@@ -1,6 +1,6 @@
 """`TreeClassifier`."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from gpuevo import trees
 from gpuevo.app.estimators.base import EvolvedClassifier
@@ -14,7 +14,7 @@ from gpuevo.trees.refining import refine
 
 
 class TreeClassifier(EvolvedClassifier):
-    """A decision tree found whole by evolution, not split by split. `print` shows the fitted tree.
+    """A decision tree induced globally by evolution, not greedily. `print` shows the fitted tree.
 
     Args:
         max_depth: The most tests on a path, up to 12.
@@ -30,7 +30,7 @@ class TreeClassifier(EvolvedClassifier):
         patience: Stop after this many generations without a fitter tree.
         time_limit: The most seconds to search, preparing and compiling aside.
         memory_budget: The most device memory to take, in bytes or as text like `"2GB"`.
-        devices: Spread the rows over `"all"` devices, so many, or those listed. The model is the same.
+        devices: Shard the rows over `"all"` devices, so many, or those listed. The model is the same.
         checkpoint: A file in which to keep the search, and from which the same fit goes on if it is there.
         progress: Show progress on standard error.
         random_state: The seed.
@@ -41,9 +41,22 @@ class TreeClassifier(EvolvedClassifier):
         alpha_: The `alpha` that was given or chosen.
         history_: The best fitness in each generation of the final run.
         stopped_by_: `"generations"`, `"patience"`, `"time_limit"` or `"interrupt"`.
+
+    Examples:
+        >>> import pandas as pd, gpuevo
+        >>> X = pd.DataFrame({"age": [21, 25, 30, 52, 60, 71]})
+        >>> y = ["no", "no", "no", "yes", "yes", "yes"]
+        >>> model = gpuevo.TreeClassifier(max_depth=3, population=16, random_state=0).fit(X, y)
+        >>> model.predict(pd.DataFrame({"age": [18, 80]})).tolist()
+        ['no', 'yes']
+        >>> print(model)
+        all rows  [no: 3, yes: 3]
+        |-- age <= 40 -> no  [no: 3, yes: 0]
+        `-- age > 40 -> yes  [no: 0, yes: 3]
     """
 
     tree_: trees.Tree
+    CHECKPOINT_NAME: ClassVar = "TreeClassifier"
     _prepare = staticmethod(trees.prepare)
     _model_attribute = "tree_"
 
@@ -87,13 +100,24 @@ class TreeClassifier(EvolvedClassifier):
         return self._model.n_leaves
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the tree, on a new figure of a fitting size unless `ax` is given. Return the axes."""
+        """Draw the tree.
+
+        Args:
+            ax: The matplotlib axes to draw on; by default a new figure of a fitting size.
+
+        Returns:
+            The axes.
+        """
         from gpuevo.trees.plotting import plot_tree
 
         return plot_tree(self._model, ax)
 
     def to_graphviz(self) -> str:
-        """Return a drawing of the tree in Graphviz's DOT language."""
+        """Export the tree as a drawing.
+
+        Returns:
+            Source in Graphviz's DOT language.
+        """
         return self._model.to_graphviz()
 
     def _algorithm(self, rows: int, **settings: Any) -> trees.GDT:
@@ -102,6 +126,6 @@ class TreeClassifier(EvolvedClassifier):
     def _sizes(self) -> dict[str, int]:
         return {"n_leaves": self.n_leaves_, "depth": self.tree_.depth}
 
-    def _finished(self, model: trees.Tree, frame: Frame, y: Any) -> trees.Tree:
+    def _refined(self, model: trees.Tree, frame: Frame, y: Any) -> trees.Tree:
         # Moving a threshold serves accuracy, which a user's fitness may not want.
         return refine(model, frame, y, self.min_samples_leaf, move=self.fitness is None)

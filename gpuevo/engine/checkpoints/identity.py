@@ -43,6 +43,14 @@ def to_json(value: Any, depth: int = 0) -> Any:
     return type(value).__name__ if " at 0x" in repr(value) else repr(value)
 
 
+def checkpoint_name(searcher: object) -> str:
+    """Return the name by which a checkpoint knows the class of an algorithm or an estimator.
+
+    The library's classes spell theirs out, so that renaming one orphans no checkpoint. A subclass has its own.
+    """
+    return vars(type(searcher)).get("CHECKPOINT_NAME", type(searcher).__name__)
+
+
 def settings_of(algorithm: Any, prefix: str = "") -> dict[str, Any]:
     """Return an algorithm's kind and each of its settings, by name. Where it runs is no setting."""
     algorithm = algorithm.algorithm if isinstance(algorithm, Static) else algorithm
@@ -50,8 +58,7 @@ def settings_of(algorithm: Any, prefix: str = "") -> dict[str, Any]:
         fields = {field.name: getattr(algorithm, field.name) for field in dataclasses.fields(algorithm)}
     else:
         fields = algorithm._asdict() if hasattr(algorithm, "_asdict") else getattr(algorithm, "__dict__", {})
-    # Our classes spell their names out, so that renaming one orphans no checkpoint. A subclass has its own name.
-    settings = {f"{prefix}algorithm": vars(type(algorithm)).get("CHECKPOINT_NAME", type(algorithm).__name__)}
+    settings = {f"{prefix}algorithm": checkpoint_name(algorithm)}
     for name, value in fields.items():
         if implements(value, Algorithm):
             settings |= settings_of(value, f"{prefix}{name}.")

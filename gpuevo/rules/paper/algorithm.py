@@ -14,22 +14,16 @@ from gpuevo.bitmaps.tally import majority, tally
 from gpuevo.engine import settings
 from gpuevo.engine.fitness import custom_fitness
 from gpuevo.engine.pytrees import take, tree_where
-from gpuevo.engine.random import randint, split, uniform
+from gpuevo.engine.random import split, uniform
 from gpuevo.engine.result import Metrics, require_run_of
 from gpuevo.engine.sharding import on_mesh
 from gpuevo.engine.sizes import round_up
 from gpuevo.engine.variation import apply_operator
 from gpuevo.rules.model import RuleList, decode_rules
-from gpuevo.rules.paper.coverage import AT_LEAST, AT_MOST, BETWEEN, Confusion, Michigan, precision_times_recall
+from gpuevo.rules.paper.coverage import AT_MOST, BETWEEN, Confusion, Michigan, precision_times_recall
+from gpuevo.rules.paper.operators import Chromosome, bounds, crossover, literals, mutation, random_genes
 from gpuevo.tables.columns import GRID, NumericColumn
 from gpuevo.tables.schema import Schema
-
-
-class Chromosome(NamedTuple):
-    """One rule. Its bounds are places on a grid of `GRID` even steps over each attribute's range."""
-
-    genes: Michigan
-    average_coverage: jax.Array  # (attributes,): operators read it; the library brings it up to date
 
 
 class State(NamedTuple):
@@ -58,45 +52,6 @@ class Scores(NamedTuple):
     best_rule_recall: jax.Array
 
 
-def random_genes(key: jax.Array, attributes: int) -> Michigan:
-    """Return a rule whose conditions are each active with probability 0.5, with uniform bounds."""
-    drawn = uniform(key, 4, attributes)
-    bounds = randint(drawn[2:], GRID)
-    return Michigan(drawn[0] < 0.5, randint(drawn[1], 3), bounds.min(axis=0), bounds.max(axis=0))
-
-
-def crossover(key: jax.Array, rule: Chromosome, fitter: Chromosome, table: Table) -> Chromosome:
-    """Section 4.4.2: take each condition of the fitter rule whose average coverage is higher."""
-    return tree_where(fitter.average_coverage > rule.average_coverage, fitter, rule)
-
-
-def mutation(key: jax.Array, rule: Chromosome, table: Table) -> Chromosome:
-    """Section 4.4.3: redraw each condition whose average coverage is below 1. It stays active."""
-    fresh = random_genes(key, len(rule.average_coverage))._replace(active=rule.genes.active)
-    return rule._replace(genes=tree_where(rule.average_coverage < 1, fresh, rule.genes))
-
-
-def bounds(grid: jax.Array, genes: Michigan) -> tuple[jax.Array, jax.Array]:
-    """Return the grid places of each condition's lower and upper bound, or -1 where it has none.
-
-    A categorical column has no order, so there BETWEEN asks only the upper bound's test.
-    """
-    real, ordered = genes.active & (grid[:, 0] != 0), grid[:, 0] > 0
-    from_below = real & ((genes.operator == AT_LEAST) | (genes.operator == BETWEEN) & ordered)
-    return (
-        jnp.where(from_below, jnp.where(genes.operator == AT_LEAST, genes.upper, genes.lower), -1),
-        jnp.where(
-            real & (genes.operator != AT_LEAST), jnp.where(genes.operator == AT_MOST, genes.lower, genes.upper), -1
-        ),
-    )
-
-
-def literals(grid: jax.Array, genes: Michigan) -> jax.Array:
-    """Return rules as conjunctions, `(..., 2 * attributes)`."""
-    low, high = (jnp.where(at < 0, 0, 2 * jnp.abs(grid[jnp.arange(len(grid)), at])) for at in bounds(grid, genes))
-    return jnp.concatenate([low + (low > 0), high], axis=-1)
-
-
 def average_coverage(state: State) -> jax.Array:
     """Equation 16, `(classes, population, attributes)`. A range's rows are a difference of two stored counts."""
     classes, attributes = jnp.arange(len(state.counts))[:, None, None], jnp.arange(len(state.grid))
@@ -110,9 +65,9 @@ def average_coverage(state: State) -> jax.Array:
 
 @settings.settings
 class PGA:
-    """The published algorithm: `PGA.paper()`. It is no useful classifier; use `Covering` for that.
+    """The parallel genetic algorithm of Beheshti Roui et al. (2021). For a useful classifier, use `Covering`.
 
-    Attributes:
+    Args:
         population: The number of rules for each class.
         crossover_rate: The chance that a rule of the upper half receives from the next fitter one.
         mutation_rate: The chance that a rule of the lower half is mutated.
@@ -130,23 +85,48 @@ class PGA:
     crossover: Callable[..., Chromosome] | None = settings.function()
     mutation: Callable[..., Chromosome] | None = settings.function()
 
+    CHECKPOINT_NAME: ClassVar = "PGA"
     INDIVIDUAL: ClassVar = ("genes", "counts", "fitness")
 
     @staticmethod
     def paper(**changes: Any) -> "PGA":
-        """Return the algorithm with the paper's settings, except for any `changes` to them."""
+        """The algorithm with the paper's defaults, which are also those of `PGA()`.
+
+        Args:
+            **changes: Settings of `PGA`.
+
+        Returns:
+            The algorithm.
+        """
         return PGA(**changes)
 
     def init(self, key: jax.Array, data: Table) -> State:
-        """Return random rules."""
+        """Start from random rules.
+
+        Args:
+            key: A random key.
+            data: What `prepare` returned.
+
+        Returns:
+            The first state.
+        """
         require_table(data)
         keys = split(key, data.classes * self.population).reshape(data.classes, -1)
         return self._counted(jax.vmap(jax.vmap(lambda key: random_genes(key, len(data.tests.grid))))(keys), data)
 
     def step(self, key: jax.Array, state: State, data: Table) -> tuple[State, Metrics]:
-        """Run one generation in every class: rank, cross the upper half, mutate the lower half, count."""
+        """Run one generation in every class: rank, cross the upper half, mutate the lower half, count.
+
+        Args:
+            key: A random key.
+            state: The state so far.
+            data: What `prepare` returned.
+
+        Returns:
+            The next state, and this generation's metrics.
+        """
         rules = Chromosome(state.genes, average_coverage(state))
-        fitness = self._judge(state.genes, state.counts, data)
+        fitness = self._fitness_of(state.genes, state.counts, data)
         breed = jax.vmap(self._breed, (0, 0, 0, 0, None))
         genes, counts, changed = breed(split(key, data.classes), rules, state.counts, fitness, data)
         changed &= data.class_rows[:, None] > 0
@@ -154,7 +134,7 @@ class PGA:
         counts = jnp.where(changed[..., None], found, counts)
         genes = tree_where(data.class_rows > 0, genes, state.genes)
         counts = tree_where(data.class_rows > 0, counts, state.counts)
-        fitness = self._judge(genes, counts, data)
+        fitness = self._fitness_of(genes, counts, data)
 
         present = data.class_rows > 0
         best = jnp.mean(fitness.max(axis=1), where=present)
@@ -162,7 +142,15 @@ class PGA:
         return state._replace(genes=genes, counts=counts, fitness=fitness), metrics
 
     def recount(self, state: State, data: Table) -> State:
-        """Return `state` with its counts taken afresh from `data`."""
+        """Count the population again, as a resumed run must.
+
+        Args:
+            state: The state of an earlier run.
+            data: The data to go on with.
+
+        Returns:
+            `state` with the counts and fitness of `data`.
+        """
         require_table(data)
         if not isinstance(state, State) or state.genes.active.shape != (
             data.classes,
@@ -173,36 +161,67 @@ class PGA:
         return self._counted(state.genes, data)
 
     def score(self, state: State, data: Table) -> jax.Array:
-        """Return the population's true accuracy on `data`."""
+        """Score the population as a classifier, in which the fittest matching rule decides.
+
+        Args:
+            state: The state of a run.
+            data: Rows that were prepared with the run's schema, such as held-out ones.
+
+        Returns:
+            Its accuracy on `data`.
+        """
         return self.scores(state, data).accuracy
 
     def scores(self, state: State, data: Table) -> Scores:
-        """Return the paper's `best_rule_recall` on `data`, beside true accuracy."""
+        """Score the population as a classifier, and as the paper does.
+
+        Args:
+            state: The state of a run.
+            data: Rows that were prepared with the run's schema, such as held-out ones.
+
+        Returns:
+            Its true `accuracy`, and the paper's `best_rule_recall`.
+        """
         require_table(data)
         require_run_of(state, data)
         with on_mesh(data.mesh):
             return _scores(state, data)
 
     def decode(self, state: State, schema: Schema) -> RuleList:
-        """Return the rules from fittest to least fit, then the majority class.
+        """Turn the population into a model.
 
         Here a rule's support and precision are of all the rows that it matches, not only those that it decides.
+
+        Args:
+            state: The state of a run.
+            schema: The schema that `prepare` returned.
+
+        Returns:
+            The rules from fittest to least fit, then the majority class.
         """
         require_run_of(state, schema)
         rules, labels, counts = jax.device_get(_ranked(jax.device_get(state)))  # off any mesh
         return decode_rules(rules, labels, counts, state.majority, np.asarray(state.class_rows), schema, loosen=False)
 
     def encoding(self, state: State, schema: Schema) -> tuple[Michigan, np.ndarray]:
-        """Return every rule with its bounds in the columns' own units, for `coverage_tensor`, and its class."""
+        """Give the population in the paper's encoding, for `coverage_tensor`.
+
+        Args:
+            state: The state of a run.
+            schema: The schema that `prepare` returned.
+
+        Returns:
+            Every rule, with its bounds in the columns' own units, and each rule's class.
+        """
         require_run_of(state, schema)
         classes, columns = len(schema.classes), schema.columns
         if not all(isinstance(column, NumericColumn) and column.fill is not None for column in columns):
             raise ValueError("the coverage tensor is for columns of numbers with no missing values")
         tested = np.flatnonzero([column.test_count for column in columns])
         genes = (np.asarray(gene)[:classes, :, : len(tested)].reshape(-1, len(tested)) for gene in state.genes)
-        active, operator, *places = genes
+        active, operator, *positions = genes
         thresholds = np.concatenate([[0], *(column.thresholds for column in columns)])  # type: ignore[union-attr]
-        values = [thresholds[np.asarray(state.grid)[np.arange(len(tested)), at]] for at in places]
+        values = [thresholds[np.asarray(state.grid)[np.arange(len(tested)), at]] for at in positions]
         whole: Any = [np.zeros((len(active), len(columns)), gene.dtype) for gene in (active, operator, *values)]
         for wide, gene in zip(whole, (active, operator, *values), strict=True):
             wide[:, tested] = gene
@@ -214,16 +233,18 @@ class PGA:
             data, literals(grid, genes), jnp.broadcast_to(data.class_rows[:, None] > 0, genes.active.shape[:2])
         )
         grid_counts = count(data, 2 * jnp.abs(grid)[..., None], grid != 0)
-        fitness = self._judge(genes, counts, data)
+        fitness = self._fitness_of(genes, counts, data)
         return State(
             genes, counts, fitness, grid_counts, grid, data.class_rows, majority(data, data.class_rows), data.signature
         )
 
-    def _judge(self, genes: Michigan, counts: jax.Array, data: Table) -> jax.Array:
-        hits = _own(counts)
-        alarms, rows = counts.sum(axis=2) - hits, data.class_rows[:, None]
+    def _fitness_of(self, genes: Michigan, counts: jax.Array, data: Table) -> jax.Array:
+        true_positives = _own(counts)
+        false_positives, rows = counts.sum(axis=2) - true_positives, data.class_rows[:, None]
         size = (genes.active & (data.tests.grid[:, 0] != 0)).sum(axis=2)
-        confusion = Confusion(hits, alarms, data.class_rows.sum() - rows - alarms, rows - hits, size)
+        confusion = Confusion(
+            true_positives, false_positives, data.class_rows.sum() - rows - false_positives, rows - true_positives, size
+        )
         if self.fitness is None:
             return precision_times_recall(confusion)
         return jax.vmap(jax.vmap(lambda counts: custom_fitness(self.fitness, counts)))(confusion)  # type: ignore[arg-type]
@@ -234,7 +255,7 @@ class PGA:
         """Return one class's next rules, their parents' counts, and which of them changed (section 4.3)."""
         selecting, choosing, crossing, mutating = split(key, 4)
         order = self.selection(selecting, fitness, self.population) if self.selection else jnp.argsort(-fitness)
-        places, parents = jnp.arange(self.population), take(rules, order)
+        positions, parents = jnp.arange(self.population), take(rules, order)
 
         def repaired(child: Chromosome, _: Chromosome) -> Michigan:
             active, kind, lower, upper = child.genes
@@ -245,11 +266,11 @@ class PGA:
         def vary(operator: Any, key: jax.Array, *parents: Chromosome) -> Michigan:
             return apply_operator(operator, None, repaired, key, data, *parents)
 
-        crossed = vary(self.crossover or crossover, crossing, parents, take(parents, jnp.maximum(places - 1, 0)))
+        crossed = vary(self.crossover or crossover, crossing, parents, take(parents, jnp.maximum(positions - 1, 0)))
         mutated = vary(self.mutation or mutation, mutating, parents)
-        upper_half = 2 * places < self.population
+        upper_half = 2 * positions < self.population
         varies = uniform(choosing, self.population) < jnp.where(upper_half, self.crossover_rate, self.mutation_rate)
-        genes = tree_where(varies & (places > 0), tree_where(upper_half, crossed, mutated), parents.genes)
+        genes = tree_where(varies & (positions > 0), tree_where(upper_half, crossed, mutated), parents.genes)
         changed = (literals(data.tests.grid, genes) != literals(data.tests.grid, parents.genes)).any(axis=1)
         return genes, counts[order], changed
 

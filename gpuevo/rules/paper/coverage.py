@@ -5,6 +5,7 @@ It takes rules x rows x attributes of memory. `PGA` gets the same numbers from b
 
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 
@@ -31,13 +32,27 @@ class Confusion(NamedTuple):
 
 
 def coverage_tensor(rules: Michigan, X: jax.Array) -> jax.Array:
-    """Return whether each condition of each rule holds for each row, `(rules, rows, attributes)`: equation 1.
+    """Evaluate each condition of each rule on each row: equation 1. An inactive condition always holds.
 
-    `rules` is `(active, operator, lower, upper)`, each `(rules, attributes)`, with bounds in the units of `X`;
-    `PGA.encoding` gives a population in that form. An inactive condition always holds.
+    Args:
+        rules: `(active, operator, lower, upper)`, each `(rules, attributes)`, with bounds in the units of `X`.
+            `PGA.encoding` gives a population in this form. Operator 0 is `x <= lower`, 1 is `x >= upper`, and 2 is
+            `lower <= x <= upper`.
+        X: `(rows, attributes)`.
+
+    Returns:
+        `(rules, rows, attributes)` booleans.
+
+    Examples:
+        >>> from gpuevo.rules import coverage_tensor
+        >>> between_2_and_4 = [[True]], [[2]], [[2.0]], [[4.0]]
+        >>> coverage_tensor(between_2_and_4, [[1.0], [3.0], [5.0]]).tolist()
+        [[[False], [True], [False]]]
     """
-    active, operator, lower, upper = (jnp.asarray(gene)[:, None, :] for gene in rules)
-    X = jnp.asarray(X)
+    genes, X = [jnp.asarray(gene) for gene in rules], jnp.asarray(X)
+    chex.assert_rank([*genes, X], 2, exception_type=ValueError)
+    chex.assert_equal_shape([*genes, X], dims=1, exception_type=ValueError)
+    active, operator, lower, upper = (gene[:, None, :] for gene in genes)
     holds = jnp.select(
         [operator == AT_MOST, operator == AT_LEAST], [lower >= X, upper <= X], (lower <= X) & (upper >= X)
     )

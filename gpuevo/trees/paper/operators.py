@@ -12,33 +12,33 @@ from gpuevo.bitmaps.tally import errors
 from gpuevo.engine.random import categorical, expand_uniform, is_one_of, randint, uniforms
 from gpuevo.trees.genome import LEAF, Genome, cut, graft, level, max_depth, path, repair, set_test, slots
 
-SUBSAMPLE_SHARE = 0.1
-SUBSAMPLE_ROWS = 500
+SUBSAMPLE_SHARE = 0.1  # of the rows, on which each first tree is grown (section 3.2)
+SUBSAMPLE_ROWS = 500  # at most
 CROSSOVERS = ("subtrees", "subtrees by dipole", "tests", "tests by dipole", "branches", "transfer")
 INNER_MUTATIONS = ("shift", "dipole", "prune")
 
 
 @jax.jit(static_argnums=2)
 def grow(key: jax.Array, table: Table, depth: int) -> jax.Array:
-    """Return the tests of a tree grown top-down on a subsample, each parting a mixed dipole of its node.
+    """Return the tests of a tree grown top-down on a subsample, each separating a mixed dipole of its node.
 
     Growth stops at nodes that are pure in the subsample, and at `depth`.
     """
     drawing, growing = jax.random.split(key)
     sample = table.sample
     wanted = jnp.clip(jnp.ceil(SUBSAMPLE_SHARE * table.class_rows.sum()), 2, SUBSAMPLE_ROWS).astype(jnp.int32)
-    # One row from each of `wanted` equal stretches of the sample, so that the classes keep their shares.
-    places = jnp.arange(SUBSAMPLE_ROWS)
+    # One row from each of `wanted` equal strata of the sample, so that the classes keep their shares.
+    strata = jnp.arange(SUBSAMPLE_ROWS)
     size = popcount(sample.valid).sum()
-    ranks = ((places + jax.random.uniform(drawing, places.shape, jnp.float32)) * size / wanted).astype(jnp.int32)
+    ranks = ((strata + jax.random.uniform(drawing, strata.shape, jnp.float32)) * size / wanted).astype(jnp.int32)
     rows = kth_rows(sample.valid, jnp.minimum(ranks, size - 1))
     labels = sample.word_class[rows >> 5]
     widest = 2 ** (depth - 1)
 
     def one_in_each_node(uniform: jax.Array, nodes: jax.Array) -> jax.Array:
         """Return a random member of each of a level's nodes, or -1; a row in no node has `widest`."""
-        tickets = randint(expand_uniform(uniform, SUBSAMPLE_ROWS), 2**20) * SUBSAMPLE_ROWS + places
-        best = jnp.full(widest, -1).at[nodes].max(tickets, mode="drop")
+        priorities = randint(expand_uniform(uniform, SUBSAMPLE_ROWS), 2**20) * SUBSAMPLE_ROWS + strata
+        best = jnp.full(widest, -1).at[nodes].max(priorities, mode="drop")
         return jnp.where(best < 0, -1, best % SUBSAMPLE_ROWS)
 
     def split_level(number: jax.Array, grown: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
@@ -57,7 +57,7 @@ def grow(key: jax.Array, table: Table, depth: int) -> jax.Array:
         # The write runs on into later levels, which overwrite it in their turn.
         return lax.dynamic_update_slice_in_dim(tests, found, (1 << number) - 1, axis=0), nodes
 
-    start = jnp.full(4 * widest - 1, LEAF, jnp.int32), jnp.where(places < wanted, 0, widest).astype(jnp.int32)
+    start = jnp.full(4 * widest - 1, LEAF, jnp.int32), jnp.where(strata < wanted, 0, widest).astype(jnp.int32)
     return repair(lax.fori_loop(0, depth, split_level, start)[0])
 
 
@@ -107,7 +107,7 @@ def mutation(key: jax.Array, genome: Genome, table: Table) -> Genome:
     return genome._replace(tests=jnp.where(variant == INNER_MUTATIONS.index("prune"), cut(tests, node), child))
 
 
-def parting_node(table: Table, tests: jax.Array, dipole: jax.Array) -> jax.Array:
+def separating_node(table: Table, tests: jax.Array, dipole: jax.Array) -> jax.Array:
     """Return the node where the rows of `dipole` go different ways, or the leaf that holds both."""
     sides = passes(table, jnp.maximum(tests, 0)[:, None], dipole)
     together = (tests >= 0) & (sides[:, 0] == sides[:, 1])
@@ -122,7 +122,7 @@ def parting_node(table: Table, tests: jax.Array, dipole: jax.Array) -> jax.Array
 def crossover(key: jax.Array, pair: Genome, table: Table, variant: jax.Array) -> Genome:
     """Return the two children of a `pair` of trees, `(2, slots)`, by one of the `CROSSOVERS`.
 
-    By dipole, the second tree gives the node that parts a mixed dipole of the first tree's node. In a
+    By dipole, the second tree gives the node that separates a mixed dipole of the first tree's node. In a
     transfer, each tree's receiver is ranked by high error and its donor by low.
     """
     draw = uniforms(key, 5)
@@ -134,8 +134,8 @@ def crossover(key: jax.Array, pair: Genome, table: Table, variant: jax.Array) ->
     needs_tests = is_("tests", "tests by dipole", "branches")
     nodes = jax.vmap(categorical)(expand_uniform(next(draw), 2), tests >= jnp.where(needs_tests, 0, LEAF))
     dipole = mixed_dipole(next(draw), table, cover(table.sample, path(tests[0], nodes[0])))
-    parting = parting_node(table, tests[1], dipole)
-    nodes = jnp.stack([nodes[0], jnp.where(is_("subtrees by dipole", "tests by dipole"), parting, nodes[1])])
+    separating = separating_node(table, tests[1], dipole)
+    nodes = jnp.stack([nodes[0], jnp.where(is_("subtrees by dipole", "tests by dipole"), separating, nodes[1])])
 
     rates = jax.vmap(error_rates, (None, 0))(table, pair)
     receivers = jax.vmap(ranked_node)(expand_uniform(next(draw), 2), tests >= LEAF, rates)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-import gpuevo
 from gpuevo.app.cli.console import print_status, set_up_jax
 from gpuevo.app.cli.options import (
     Checkpoint,
@@ -30,7 +29,7 @@ Target = Annotated[
     str | None, Option(metavar="COLUMN", help="The column to predict: its name, its position from 0, or last.")
 ]
 Labels = Annotated[Path | None, Option(metavar="FILE", help="A file with a label for each row, in place of --target.")]
-TestSize = Annotated[float, Option(help="The share of rows held out to judge the model; 0 for none.")]
+TestSize = Annotated[float, Option(help="The share of rows held out to test the model; 0 for none.")]
 Alpha = Annotated[float | None, Option(help="What size costs, in accuracy. Cross-validated by default.")]
 ClassWeight = Annotated[str | None, Option(help="'balanced', or pairs like 'yes=5,no=1'.")]
 Categorical = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns of numbers that have no order.")]
@@ -71,7 +70,7 @@ def tree(
     as_json: Json = False,
 ) -> None:
     """Evolve a decision tree that predicts one column of a table."""
-    _classify("TreeClassifier", **locals())
+    _classify("tree", **locals())
 
 
 def rules(
@@ -107,7 +106,7 @@ def rules(
     as_json: Json = False,
 ) -> None:
     """Evolve an ordered list of rules that predicts one column of a table."""
-    _classify("RuleClassifier", **locals())
+    _classify("rules", **locals())
 
 
 def _classify(kind: str, test_size: float, seed: int, save: Path | None, as_json: bool, **flags: Any) -> None:
@@ -118,8 +117,11 @@ def _classify(kind: str, test_size: float, seed: int, save: Path | None, as_json
     task = _read_task(flags)
     set_up_jax()
     from gpuevo.app.cli.reports.classifiers import classify
+    from gpuevo.app.estimators.rules import RuleClassifier
+    from gpuevo.app.estimators.tree import TreeClassifier
 
-    classify(getattr(gpuevo, kind)(random_state=seed, **flags), task, test_size, as_json, save)
+    estimator_class = {"tree": TreeClassifier, "rules": RuleClassifier}[kind]
+    classify(estimator_class(random_state=seed, **flags), task, test_size, as_json, save)
 
 
 def _read_task(flags: dict[str, Any]) -> "Task":
@@ -148,11 +150,12 @@ def demo(seed: Seed = 0, as_json: Json = False) -> None:
 
     from gpuevo.app.cli.column_checks import understand
     from gpuevo.app.cli.reports.classifiers import classify
+    from gpuevo.app.estimators.tree import TreeClassifier
 
     print_status(
         "Breast Cancer Wisconsin (Diagnostic), by Wolberg, Street and Mangasarian: 569 tumours, 30 measurements"
     )
     table = load_breast_cancer(as_frame=True)
     frame = table.data.assign(diagnosis=table.target_names[table.target])
-    estimator = gpuevo.TreeClassifier(max_depth=3, alpha=0.005, random_state=seed, progress=True)
+    estimator = TreeClassifier(max_depth=3, alpha=0.005, random_state=seed, progress=True)
     classify(estimator, understand(frame, "diagnosis", [], [], []), 0.3, as_json)

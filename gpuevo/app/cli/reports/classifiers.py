@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
-import gpuevo
 from gpuevo.app.cli.column_checks import Task
-from gpuevo.app.cli.console import STOPS, before_the_search, print_result, print_status
+from gpuevo.app.cli.console import print_result, print_status
+from gpuevo.app.estimators.base import EvolvedClassifier
+from gpuevo.app.saving.files import save as save_model
 from gpuevo.engine.checks import check_real
 from gpuevo.tables.frames import as_labels
 from gpuevo.text import format_list, format_text
 
-WIDEST_CONFUSION = 20  # classes; a larger matrix is given in JSON only
+EARLY_ENDINGS = {"interrupt": "interrupted", "time_limit": "stopped at the time limit"}
+MAX_CONFUSION_CLASSES = 20  # classes; a larger matrix is given in JSON only
 
 
 def parse_class_weight(text: str | None, classes: np.ndarray) -> Any:
@@ -37,39 +39,49 @@ def hold_out(labels: np.ndarray, test_size: float, seed: int) -> tuple[np.ndarra
     rows, sizes = np.arange(len(labels)), np.bincount(labels)
     if check_real("--test-size", test_size, 0, 1) == 0:
         return rows, rows[:0]
-    alone = sizes[labels] < 2
+    singletons = sizes[labels] < 2
     try:
-        training, test = train_test_split(rows[~alone], test_size=test_size, stratify=labels[~alone], random_state=seed)
+        training, test = train_test_split(
+            rows[~singletons], test_size=test_size, stratify=labels[~singletons], random_state=seed
+        )
     except ValueError:
         raise ValueError(
             f"cannot hold out {test_size:.0%} of {len(rows)} rows in {len(sizes)} classes; "
             "change --test-size, or give --test-size 0 to hold out none"
         ) from None
-    training = np.concatenate([training, rows[alone]])
+    training = np.concatenate([training, rows[singletons]])
     unseen = ~np.isin(labels[test], labels[training])
     return np.concatenate([training, test[unseen]]), test[~unseen]
 
 
-def classify(estimator: Any, task: Task, test_size: float, as_json: bool, save: Path | None = None) -> None:
-    """Say what was understood, fit `estimator`, and print the model and how well it does."""
+def classify(
+    estimator: EvolvedClassifier, task: Task, test_size: float, as_json: bool, save: Path | None = None
+) -> None:
+    """Describe the input, fit `estimator`, and print the model and how well it does."""
     X, y, classes, labels = task.X, task.y, task.classes, task.labels
     estimator.set_params(
         categorical=task.categorical,
         class_weight=parse_class_weight(estimator.class_weight, classes),
     )
     training, test = hold_out(labels, test_size, estimator.random_state)
-    before_the_search(lambda: print_status("\n".join(task.summary)))
-    before_the_search(task.warn)
+
+    def describe_input() -> None:
+        print_status("\n".join(task.summary))
+        task.warn()
 
     began = time.perf_counter()
-    estimator.fit(X.iloc[training], y.iloc[training])
-    ending = f"; {STOPS[estimator.stopped_by_]}, with the best so far" if estimator.stopped_by_ in STOPS else ""
+    estimator._fit(X.iloc[training], y.iloc[training], describe_input)
+    ending = (
+        f"; {EARLY_ENDINGS[estimator.stopped_by_]}, with the best so far"
+        if estimator.stopped_by_ in EARLY_ENDINGS
+        else ""
+    )
     print_status(f"{time.perf_counter() - began:.1f} s on {jax.devices()[0].device_kind}, compiling included{ending}")
 
     predicted = as_labels(np.concatenate([estimator.predict(X), classes]), len(y) + len(classes))[1][: len(y)]
     majority = int(np.bincount(labels[training]).argmax())
 
-    def judged(rows: np.ndarray) -> dict[str, Any]:
+    def metrics(rows: np.ndarray) -> dict[str, Any]:
         confusion = np.zeros((len(classes), len(classes)), int)
         np.add.at(confusion, (labels[rows], predicted[rows]), 1)
         accuracy, baseline = np.trace(confusion) / len(rows), confusion[majority].sum() / len(rows)
@@ -86,12 +98,12 @@ def classify(estimator: Any, task: Task, test_size: float, as_json: bool, save: 
         "left_out": task.left_out,
         "classes": classes.tolist(),
         "majority_class": classes.tolist()[majority],
-        "train": judged(training),
-        "test": judged(test) if len(test) else None,
+        "train": metrics(training),
+        "test": metrics(test) if len(test) else None,
     }
     try:
         if save is not None:
-            gpuevo.save(estimator, save)
+            save_model(estimator, save)
     finally:  # neither a full disk nor a closed pipe may cost both
         print_result(_report(figures, estimator._sizes()), figures, as_json)
 
@@ -107,7 +119,7 @@ def _report(figures: dict[str, Any], sizes: dict[str, int]) -> str:
                 f"(majority class, {format_text(figures['majority_class'])}: {part['majority_accuracy']:.2%})"
             )
     name = "held-out" if figures["test"] else "training"
-    if len(figures["classes"]) <= WIDEST_CONFUSION:
+    if len(figures["classes"]) <= MAX_CONFUSION_CLASSES:
         labels = [format_text(label) for label in figures["classes"]]
         matrix = pd.DataFrame(parts[name]["confusion"], labels, labels)
         lines += ["", f"confusion matrix of the {name} rows (true class down, predicted across)", matrix.to_string()]

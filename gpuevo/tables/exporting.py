@@ -24,7 +24,7 @@ _READERS = {
         "    return missing if category(value) is None else float(value)",
     ],
 }
-_TAKEN = {*_READERS, "row", "type", "float", "math", "datetime", "zoneinfo", "decimal", "uuid", "numpy", "pandas"}
+_RESERVED = {*_READERS, "row", "type", "float", "math", "datetime", "zoneinfo", "decimal", "uuid", "numpy", "pandas"}
 
 
 def _members(condition: Among) -> list[Any]:
@@ -56,7 +56,7 @@ class PythonFunction:
     """Writes a function of one row. It gathers the columns and modules that its conditions and values need."""
 
     def __init__(self, name: str, schema: Schema) -> None:
-        if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name) or name in _TAKEN:
+        if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name) or name in _RESERVED:
             raise ValueError(f"{name!r} cannot be the function's name; give one like 'predict'")
         self._name, self._schema = name, schema
         self._variables: dict[int, str] = {}
@@ -69,7 +69,9 @@ class PythonFunction:
         """Return an expression that is true for the rows that pass, and may be joined to others by `and`."""
         variable = self._variable(condition.column)
         if isinstance(condition, Among):
-            members = [self.value(member) for member in _members(condition)] + ["None"] * (MISSING in condition.codes)
+            members = [self.value(member) for member in _members(condition)]
+            if MISSING in condition.codes:
+                members.append("None")
             if members == ["None"]:
                 return f"{variable} is not None" if condition.inverted else f"{variable} is None"
             if len(members) == 1:
@@ -89,8 +91,8 @@ class PythonFunction:
     def source(self, body: Iterable[str]) -> str:
         """Return the whole function around the lines of `body`."""
         body = list(body)  # first, since making them gathers what is needed
-        readings = [self._reading(place) for place in sorted(self._variables)]
-        numeric = any(isinstance(self._schema.columns[place], NumericColumn) for place in self._variables)
+        readings = [self._reading(position) for position in sorted(self._variables)]
+        numeric = any(isinstance(self._schema.columns[position], NumericColumn) for position in self._variables)
         given = "a mapping from column name to value" if self._schema.named else "a sequence of values"
         paragraphs = [
             [f'"""Return the class of one row, {given}. None and NaN are missing values."""'],
@@ -107,19 +109,19 @@ class PythonFunction:
         self._imports.add("math")
         return f"math.isnan({variable})"
 
-    def _variable(self, place: int) -> str:
-        if place not in self._variables:
-            name = "_".join(re.findall("[a-z0-9]+", self._schema.columns[place].name.lower())) or "column"
+    def _variable(self, position: int) -> str:
+        if position not in self._variables:
+            name = "_".join(re.findall("[a-z0-9]+", self._schema.columns[position].name.lower())) or "column"
             name = f"column_{name}" if name[0].isdigit() else name
-            while keyword.iskeyword(name) or name in _TAKEN or name in self._variables.values():
-                name += f"_{place}"
-            self._variables[place] = name
-        return self._variables[place]
+            while keyword.iskeyword(name) or name in _RESERVED or name in self._variables.values():
+                name += f"_{position}"
+            self._variables[position] = name
+        return self._variables[position]
 
-    def _reading(self, place: int) -> str:
-        column = self._schema.columns[place]
-        cell = f"row[{self.value(str(column.name) if self._schema.named else place)}]"
+    def _reading(self, position: int) -> str:
+        column = self._schema.columns[position]
+        cell = f"row[{self.value(str(column.name) if self._schema.named else position)}]"
         if not isinstance(column, NumericColumn):
-            return f"{self._variables[place]} = category({cell})"
+            return f"{self._variables[position]} = category({cell})"
         fill = "" if column.fill is None else f", missing={self.value(column.fill)}"
-        return f"{self._variables[place]} = number({cell}{fill})"
+        return f"{self._variables[position]} = number({cell}{fill})"

@@ -12,7 +12,7 @@ import gpuevo
 from gpuevo import trees
 from gpuevo.bitmaps import sampling
 from gpuevo.bitmaps.counting import count
-from gpuevo.bitmaps.index import Run, in_batches, share_shape, whole_blocks
+from gpuevo.bitmaps.index import CodedRows, in_batches, shard_shape, whole_blocks
 from gpuevo.bitmaps.layout import arrange
 from gpuevo.bitmaps.packing import pack, unpack
 from gpuevo.datasets.generated import board
@@ -45,12 +45,12 @@ def test_each_row_stands_once_in_a_block_of_its_class(sizes, pieces):
     labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
     origin, block_class = arrange(labels, len(sizes), shuffle=True)
     if pieces:
-        shape = share_shape(len(block_class), len(origin) // 32 // len(block_class), 1)
+        shape = shard_shape(len(block_class), len(origin) // 32 // len(block_class), 1)
         rows = [
             [own[labels[own] == label] for label in range(len(sizes))]
             for own in np.array_split(np.arange(len(labels)), pieces)
         ]
-        runs = ([Run(each[None].astype(np.uint16), each) for each in piece] for piece in rows)
+        runs = ([CodedRows(each[None].astype(np.uint16), each) for each in piece] for piece in rows)
         batches, classes = zip(*in_batches(whole_blocks(runs, 32 * shape.words), shape, 1), strict=True)
         origin, block_class = np.concatenate([batch.origin for batch in batches]), np.concatenate(classes)
         assert len(batches) <= shape.batches
