@@ -10,6 +10,7 @@ MOVED = {
     "gpuevo.app.rule_classifier": "gpuevo.app.estimators.rules",
     "gpuevo.app.tree_classifier": "gpuevo.app.estimators.tree",
     "gpuevo.itemsets.baskets": "gpuevo.itemsets.evolution.baskets",
+    "gpuevo.itemsets.layers": "gpuevo.itemsets.fitness",
     "gpuevo.itemsets.table": "gpuevo.itemsets.evolution.table",
     "gpuevo.patterns.postfix": "gpuevo.patterns.paper.postfix",
     "gpuevo.patterns.series": "gpuevo.patterns.device.series",

@@ -23,7 +23,9 @@ from gpuevo.engine import driver
 from gpuevo.engine.sharding import rows_mesh
 from gpuevo.itemsets import operators
 from gpuevo.itemsets.evolution import baskets
-from gpuevo.itemsets.evolution.building import build_baskets, promising_items
+from gpuevo.itemsets.evolution.building import build_baskets
+from gpuevo.itemsets.exact.twu import promising_items
+from gpuevo.itemsets.paper.operators import fpevc
 from gpuevo.patterns.device import typed
 from gpuevo.patterns.paper import postfix, stack
 
@@ -97,7 +99,7 @@ def test_measuring_and_sampling_transactions_even_where_float_sums_would_round(s
     @jax.jit
     def read_rows(data):
         drawn = jax.vmap(operators.from_a_transaction, (0, None))(keys, data)
-        checked = jax.vmap(operators.fpevc, (0, 0, None))(keys, ~members & (data.support > 0), data)
+        checked = jax.vmap(fpevc, (0, 0, None))(keys, ~members & (data.support > 0), data)
         return baskets.measure_with_neighbours(data, members), drawn, checked, data.signature
 
     meshes = None, rows_mesh(mesh_of(size))

@@ -1,4 +1,4 @@
-"""High-utility itemsets: PHUI-GA (Jiang et al., 2024), our own evolution, and exact search."""
+"""High-utility itemsets: PHUI-GA (Jiang et al., 2024), a memetic variant of it, and exact search."""
 
 import lazy_loader
 

@@ -9,11 +9,12 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpuevo.tables.frames import argsort_values
 
-MOST_DECIMALS = 9
-LARGEST_TOTAL = 2**62
+MOST_DECIMALS = 9  # with more, a float's rounding error could pass for a digit
+LARGEST_TOTAL = 2**62  # of absolute utilities, so that sums and their differences fit int64
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -24,8 +25,12 @@ class Transactions:
     with `Transactions.from_dicts`.
 
     Attributes:
-        units: Utilities times `10 ** decimals`.
+        rows: Each entry's transaction.
+        items: Each entry's item, as an index into `names`.
+        units: Each entry's utility times `10 ** decimals`.
+        length: The number of transactions.
         names: What each item is called.
+        decimals: The decimal digits that utilities have.
         ids: What each item is called in SPMF's format, if the transactions came from such a file.
     """
 
@@ -39,15 +44,27 @@ class Transactions:
 
     @staticmethod
     def from_dicts(transactions: Iterable[Mapping[Any, float]]) -> "Transactions":
-        """Return the transactions of a list like `[{"tea": 4, "milk": 1.5}, {"tea": 2}]`."""
+        """Make transactions from dicts.
+
+        Args:
+            transactions: A dict from item to utility for each transaction.
+
+        Returns:
+            The transactions, with their items in sorted order.
+
+        Examples:
+            >>> from gpuevo.itemsets import Transactions
+            >>> Transactions.from_dicts([{"tea": 4, "milk": 1.5}, {"tea": 2}])
+            2 transactions, 2 items, total utility 7.5
+        """
         given = list(transactions)
         if not all(isinstance(each, Mapping) for each in given):
             raise ValueError("each transaction must be a dict from item to utility")
         names = list(dict.fromkeys(name for each in given for name in each))
-        names = [names[place] for place in argsort_values(names)]
-        places = {name: place for place, name in enumerate(names)}
+        names = [names[index] for index in argsort_values(names)]
+        indices = {name: index for index, name in enumerate(names)}
         rows = np.repeat(np.arange(len(given)), [len(each) for each in given])
-        items = np.array([places[name] for each in given for name in each], np.int64)
+        items = np.array([indices[name] for each in given for name in each], np.int64)
         units, decimals = whole_units([value for each in given for value in each.values()], "a utility")
         return from_entries(rows, items, units, len(given), names, decimals)
 
@@ -56,15 +73,18 @@ class Transactions:
 
     @property
     def total_utility(self) -> int | float:
-        """What all transactions are worth together, of which `min_share` is a share."""
+        """The sum of all utilities, of which `min_share` is a share."""
         return as_utility(int(self.units.sum()), self.decimals)
 
     def __repr__(self) -> str:
-        total = shown_utility(int(self.units.sum()), self.decimals, ",")
+        total = format_utility(int(self.units.sum()), self.decimals, ",")
         return f"{self.length:,} transactions, {len(self.names):,} items, total utility {total}"
 
 
-def as_transactions(given: Any) -> Transactions:
+TransactionsLike = Transactions | Sequence[Mapping[Any, float]]
+
+
+def as_transactions(given: TransactionsLike) -> Transactions:
     """Return `given`, or the transactions of a list of dicts."""
     if isinstance(given, Transactions):
         return given
@@ -90,25 +110,29 @@ def from_entries(
     check_total(np.abs(units.astype(np.float64)).sum())
     keys = rows.astype(np.int64) * len(names) + items
     if not (np.diff(keys) > 0).all():
-        keys, places = np.unique(keys, return_inverse=True)
-        units = sums(places, units, len(keys))
+        keys, indices = np.unique(keys, return_inverse=True)
+        units = sum_by_group(indices, units, len(keys))
     rows, items = np.divmod(keys, len(names))
     return Transactions(rows.astype(np.int32), items.astype(np.int32), units, length, names, decimals, ids)
 
 
 def check_total(total: float) -> None:
+    """Refuse a sum of absolute utilities that is too large to be exact."""
     if not total < LARGEST_TOTAL:
         raise ValueError("the utilities are too large to sum exactly; use a larger unit, or fewer decimals")
 
 
-def sums(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+def sum_by_group(groups: np.ndarray, values: np.ndarray | int, count: int) -> np.ndarray:
     """Return the exact sum of `values` in each group. `np.bincount` would go through floats."""
     totals = np.zeros(count, np.int64)
     np.add.at(totals, groups, values)
     return totals
 
 
-def whole_units(values: Any, what: str) -> tuple[np.ndarray, int]:
+sums = sum_by_group
+
+
+def whole_units(values: ArrayLike, what: str) -> tuple[np.ndarray, int]:
     """Return `values` times the lowest power of ten that makes them whole, and that power."""
     array = np.asarray(values)
     if array.dtype.kind == "O" and all(isinstance(value, numbers.Real | Decimal) for value in array):
@@ -123,24 +147,26 @@ def whole_units(values: Any, what: str) -> tuple[np.ndarray, int]:
     noise = 1e-12 + 1e-15 * np.abs(array)  # 19.99 - 18.5 is meant as 1.49
     for decimals in range(MOST_DECIMALS + 1):
         scaled = array * 10**decimals
-        if (inexact := np.abs(scaled - np.round(scaled)) > noise * 10**decimals).sum() == 0:
+        if not (inexact := np.abs(scaled - np.round(scaled)) > noise * 10**decimals).any():
             check_total(np.abs(scaled).max(initial=0))
             return np.round(scaled).astype(np.int64), decimals
     raise ValueError(f"{what}, {array[inexact][0]}, has more than {MOST_DECIMALS} decimals; round it")
 
 
 def as_utility(units: Any, decimals: int) -> Any:
-    """Return whole `units` in the user's own unit."""
+    """Return `units` of the last decimal, an integer or an array, in the user's own unit."""
     return units / 10**decimals if decimals else units
 
 
-def shown_utility(units: int, decimals: int, grouping: str = "") -> str:
+def format_utility(units: int, decimals: int, grouping: str = "") -> str:
     """Return a utility as exact text."""
     return format(Decimal(int(units)).scaleb(-decimals), f"{grouping}f")
 
 
-def least_units(transactions: Transactions, min_utility: Any, min_share: Any, total: int | None = None) -> int:
-    """Return the threshold in whole units, from whichever of the two is given. A share is of `total`, or of theirs."""
+def threshold_units(
+    transactions: Transactions, min_utility: float | Decimal | None, min_share: float | None, total: int | None = None
+) -> int:
+    """Return the threshold in units of the last decimal. A share is of `total`, by default the transactions' own."""
     if (min_utility is None) == (min_share is None):
         raise ValueError("give either min_utility or min_share")
     name, value = ("min_utility", min_utility) if min_share is None else ("min_share", min_share)

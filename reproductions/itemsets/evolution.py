@@ -1,4 +1,4 @@
-"""What evolution finds in sparse databases, and where exact search explodes."""
+"""What evolution finds in sparse databases, and where exact search takes too long."""
 
 import gpuevo
 from reproductions.itemsets.exact import read
@@ -13,10 +13,10 @@ def main() -> None:
     parser.add_argument("--time-limit", type=float, default=20, help="for each case")
     options = parser.parse_args()
     for name in options.only:
-        dataset, least = name.split("-")
+        dataset, threshold = name.split("-")
         transactions, total = read(dataset)[0], getattr(exact_counts().get(name), "hui_count", None)
         settings = {"method": "evolve" if total else "auto", "time_limit": options.time_limit}
-        found, seconds = timed(gpuevo.mine_itemsets, transactions, min_utility=int(least), **settings)
+        found, seconds = timed(gpuevo.mine_itemsets, transactions, min_utility=int(threshold), **settings)
         figures = {"found": len(found), "of": total, "seconds_with_compiling": seconds, "note": found.note}
         record(options.output, name, figures | settings | {"best_utility": found.best_utility})
 

@@ -11,41 +11,43 @@ from typing import Any
 
 import gpuevo
 from gpuevo.engine.memory import budget_bytes
-from gpuevo.itemsets import Itemsets
-from gpuevo.itemsets.collecting import Collector, Wanted
+from gpuevo.itemsets import Itemsets, Transactions
+from gpuevo.itemsets.constraints import Constraints
 from gpuevo.itemsets.exact import search as exact
-from gpuevo.itemsets.projections import root
+from gpuevo.itemsets.exact.collecting import Collector
+from gpuevo.itemsets.exact.twu import root_projection
 from reproductions.public_data import database_file, exact_counts
 from reproductions.records import arguments, record, timed
 
 
 @functools.cache
-def read(name: str) -> tuple[Any, float]:
+def read(name: str) -> tuple[Transactions, float]:
     return timed(gpuevo.read_transactions, database_file(name))
 
 
-def efim_seconds(jar: Path, name: str, least: int) -> float:
+def efim_seconds(jar: Path, name: str, threshold: int) -> float:
     """Return EFIM's time by SPMF's own clock, which covers reading the plain file and writing the answer."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "in.txt").write_bytes(lzma.decompress(database_file(name).read_bytes()))
-        command = ["java", "-Xmx6g", "-jar", str(jar.resolve()), "run", "EFIM", "in.txt", "out.txt", str(least)]
+        command = ["java", "-Xmx6g", "-jar", str(jar.resolve()), "run", "EFIM", "in.txt", "out.txt", str(threshold)]
         report = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
     return int(re.findall(r"Total time ~:? (\d+) ms", report)[0]) / 1000
 
 
 def time_case(known: Any, options: argparse.Namespace) -> dict[str, Any]:
-    (transactions, reading), least = read(known.dataset), known.min_utility
-    prepared, preparing = timed(root, transactions, least)
+    (transactions, reading), threshold = read(known.dataset), known.min_utility
+    prepared, preparing = timed(root_projection, transactions, threshold)
 
     def search() -> tuple[Collector, float]:
-        found = Collector(least, Wanted())
+        found = Collector(threshold, Constraints())
         steps = exact.search(*prepared, found, budget_bytes(None))
         first_step = timed(next, steps)[1]  # for dense data on a GPU, building the matrices and sending them
         list(steps)
         return found, first_step
 
     runs = [timed(search) for _ in range(options.repeats)]
-    found, decoding = timed(lambda: Itemsets.of(runs[-1][0][0].finds(), transactions, True, "", 0))
+    (collector, _), _ = runs[-1]
+    found, decoding = timed(lambda: Itemsets.of(collector.itemsets(), transactions, True, "", 0))
     figures = {
         "itemsets": len(found),
         "equals_spmf": (len(found), int(found.finds.units.sum())) == (known.hui_count, known.sum_of_utilities),
@@ -53,11 +55,11 @@ def time_case(known: Any, options: argparse.Namespace) -> dict[str, Any]:
         "prepare_seconds": preparing,
         "first_search_seconds": runs[0][1],
         "search_seconds": min(seconds for _, seconds in runs),
-        "of_which_first_step": min(run[1] for run, _ in runs),
+        "of_which_first_step": min(first_step for (_, first_step), _ in runs),
         "decode_seconds": decoding,
     }
     if options.spmf_jar and known.algorithm == "EFIM" and known.dataset != "ecommerce":  # its ids overflow EFIM
-        figures["efim_seconds"] = efim_seconds(options.spmf_jar, known.dataset, least)
+        figures["efim_seconds"] = efim_seconds(options.spmf_jar, known.dataset, threshold)
     return figures
 
 

@@ -1,4 +1,4 @@
-"""The made parts of docs/papers/itemsets.md."""
+"""The generated parts of docs/papers/itemsets.md."""
 
 from typing import Any
 
@@ -55,25 +55,25 @@ def _improvements(cases: list[dict[str, Any]]) -> dict[str, str]:
 
 
 def _times(cases: list[dict[str, Any]]) -> dict[str, str]:
-    ours, quoted, over = [], [], []
+    measured, quoted, speedups = [], [], []
     for case in cases:
-        theirs, paper = TABLE_4[case["database"]][case["min_utility"]], case["paper"]
-        over.append(theirs[0] / np.median(paper["seconds"]))
+        published, paper = TABLE_4[case["database"]][case["min_utility"]], case["paper"]
+        speedups.append(published[0] / np.median(paper["seconds"]))
         others = (np.median(case[name]["seconds"]) for name in ("ours", "ours_to_all"))
-        times = span(paper["seconds"]), span(paper["generations"], places=0), number(over[-1])
-        ours.append(
-            (_name(case), f"{theirs[0]:.2f}", *times, *map(number, (*others, np.median(case["exact_seconds"]))))
+        times = span(paper["seconds"]), span(paper["generations"], places=0), number(speedups[-1])
+        measured.append(
+            (_name(case), f"{published[0]:.2f}", *times, *map(number, (*others, np.median(case["exact_seconds"]))))
         )
     for database, rows in TABLE_4.items():
         quoted.append(
             (database, *(f"{min(each):,g} to {max(each):,g}" for each in np.transpose(list(rows.values()))[1:]))
         )
-    header = "Threshold", "Their PHUI-GA", "`PHUIGA.paper()`", "Its generations", "Over their older card"
+    header = "Threshold", "Their PHUI-GA", "`PHUIGA.paper()`", "Its generations", "Speed-up over their card"
     return {
-        "times": table((*header, "`PHUIGA()`", "`PHUIGA()`, to 100%", "Exact search"), ours),
+        "times": table((*header, "`PHUIGA()`", "`PHUIGA()`, to 100%", "Exact search"), measured),
         "rivals": table(("Database", *(f"{miner}, quoted" for miner in MINERS[1:])), quoted),
         "paper-seconds": span([np.median(case["paper"]["seconds"]) for case in cases]),
-        "over-older": span(over),
+        "over-older": span(speedups),
         "exact-seconds": span([np.median(case["exact_seconds"]) for case in cases]),
     }
 

@@ -13,7 +13,7 @@ from reproductions.measuring import in_threads, listed, seed_keys
 
 IMPROVEMENTS = ("improved_start", "flexible_order", "re_exploration")
 SWITCHED_OFF = {"none": (), **{name: (name,) for name in IMPROVEMENTS}, "all": IMPROVEMENTS}
-SHOWN = np.unique(np.r_[1:20, 20 : GENERATIONS + 1 : 5])  # the generations whose recall is kept
+RECORDED_GENERATIONS = np.unique(np.r_[1:20, 20 : GENERATIONS + 1 : 5])  # densest where recall rises fastest
 
 
 @jax.jit
@@ -27,24 +27,24 @@ def recall(algorithm: itemsets.PHUIGA, case: Case, full: bool) -> np.ndarray:
     return 100 * np.asarray(_found(seed_keys(10 if full else 3), algorithm, data)) / total
 
 
-def _described(case: Case) -> dict[str, Any]:
+def _case_figures(case: Case) -> dict[str, Any]:
     return {**case._asdict(), "itemsets": prepared(case)[1]}
 
 
 def by_threshold(full: bool) -> dict[str, Any]:
     """Figure 6: each seed's last recall."""
     curves = in_threads(lambda case: recall(ALGORITHMS["paper"], case, full), cases(full))
-    return {"cases": [_described(case) | {"recall": listed(curve[:, -1], 1)} for case, curve in curves.items()]}
+    return {"cases": [_case_figures(case) | {"recall": listed(curve[:, -1], 1)} for case, curve in curves.items()]}
 
 
 def convergence(full: bool) -> dict[str, Any]:
     """Figure 5: the lowest, median and highest recall by generation, at each database's second threshold."""
     chosen = cases(full, slice(1, 2))
     pairs = [(name, case) for name in ALGORITHMS for case in chosen]
-    curves = in_threads(lambda pair: recall(ALGORITHMS[pair[0]], pair[1], full)[:, SHOWN - 1], pairs)
+    curves = in_threads(lambda pair: recall(ALGORITHMS[pair[0]], pair[1], full)[:, RECORDED_GENERATIONS - 1], pairs)
     bands = {pair: listed(np.quantile(curve, [0, 0.5, 1], axis=0), 1) for pair, curve in curves.items()}
-    figures = [_described(case) | {name: bands[name, case] for name in ALGORITHMS} for case in chosen]
-    return {"generations": SHOWN.tolist(), "cases": figures}
+    figures = [_case_figures(case) | {name: bands[name, case] for name in ALGORITHMS} for case in chosen]
+    return {"generations": RECORDED_GENERATIONS.tolist(), "cases": figures}
 
 
 def improvements(full: bool) -> dict[str, Any]:
@@ -57,4 +57,4 @@ def improvements(full: bool) -> dict[str, Any]:
 
     chosen = cases(full, slice(-1, None))
     runs = in_threads(without, [(name, case) for name in SWITCHED_OFF for case in chosen])
-    return {"cases": [_described(case) | {name: runs[name, case] for name in SWITCHED_OFF} for case in chosen]}
+    return {"cases": [_case_figures(case) | {name: runs[name, case] for name in SWITCHED_OFF} for case in chosen]}

@@ -9,36 +9,39 @@ import numpy as np
 from jax import lax
 
 from gpuevo import itemsets
-from gpuevo.itemsets import operators
-from gpuevo.itemsets.evolution.baskets import measure
+from gpuevo.itemsets.evolution.baskets import Baskets, measure
+from gpuevo.itemsets.paper import operators
+from gpuevo.itemsets.phuiga import State
 from reproductions.itemsets.setting import ALGORITHMS, Case, cases, prepared, search_exactly
 from reproductions.measuring import compiled, in_threads, milliseconds
 from reproductions.records import timed
 
-MOST_GENERATIONS = 20_000
-STRETCH = 20  # generations that are timed together
+MAX_GENERATIONS = 20_000  # after which a seed counts as falling short
+TIMED_GENERATIONS = 20  # in one call, so that its overhead does not count
 
 
 @jax.jit
-def until(key: jax.Array, algorithm: itemsets.PHUIGA, data: Any, wanted: int, most: int) -> tuple[Any, jax.Array]:
-    """Return the state and the generation at which `evolve` has found `wanted` itemsets, or else reached `most`."""
+def evolve_until(
+    key: jax.Array, algorithm: itemsets.PHUIGA, data: Baskets, target: int, max_generations: int
+) -> tuple[State, jax.Array]:
+    """Return the state and the generation at which `target` itemsets are found, or else `max_generations`."""
 
     def generation(carry: Any) -> Any:
         state, done = carry
         return algorithm.step(jax.random.fold_in(key, done + 1), state, data)[0], done + 1
 
     start = algorithm.init(jax.random.fold_in(key, 0), data), 0
-    return lax.while_loop(lambda carry: (carry[0].found < wanted) & (carry[1] < most), generation, start)
+    return lax.while_loop(lambda carry: (carry[0].found < target) & (carry[1] < max_generations), generation, start)
 
 
 def _time_to(algorithm: itemsets.PHUIGA, case: Case, share: float, seeds: int) -> dict[str, list[Any]]:
     """Time one seed after another, since the paper gives the time of one run. A seed that falls short has `None`."""
     data, total = prepared(case)
-    wanted, figures = math.ceil(share * total), {"generations": [], "seconds": []}
+    target, figures = math.ceil(share * total), {"generations": [], "seconds": []}
     for seed in range(seeds):
-        (state, done), seconds = timed(until, jax.random.key(seed), algorithm, data, wanted, MOST_GENERATIONS)
-        figures["generations"].append(int(done) if state.found >= wanted else None)
-        figures["seconds"].append(seconds if state.found >= wanted else None)
+        (state, done), seconds = timed(evolve_until, jax.random.key(seed), algorithm, data, target, MAX_GENERATIONS)
+        figures["generations"].append(int(done) if state.found >= target else None)
+        figures["seconds"].append(seconds if state.found >= target else None)
     return figures
 
 
@@ -46,7 +49,7 @@ def time_to_90(full: bool) -> dict[str, Any]:
     """Table 4, beside our own evolution and exact search. Only the time of exact search includes preparing."""
     chosen, seeds = cases(full), 5 if full else 3
     pairs = [(name, case) for name in ALGORITHMS for case in chosen]
-    in_threads(lambda pair: until(jax.random.key(0), ALGORITHMS[pair[0]], prepared(pair[1])[0], 0, 0), pairs)
+    in_threads(lambda pair: evolve_until(jax.random.key(0), ALGORITHMS[pair[0]], prepared(pair[1])[0], 0, 0), pairs)
     figures = [
         {
             **case._asdict(),
@@ -60,26 +63,26 @@ def time_to_90(full: bool) -> dict[str, Any]:
     return {"cases": figures}
 
 
-def _stretch(key: jax.Array, state: Any, data: Any) -> Any:
-    def generation(state: Any, key: jax.Array) -> Any:
+def _generations(key: jax.Array, state: State, data: Baskets) -> Any:
+    def generation(state: State, key: jax.Array) -> Any:
         return ALGORITHMS["paper"].step(key, state, data)
 
-    return lax.scan(generation, state, jax.random.split(key, STRETCH))[0]
+    return lax.scan(generation, state, jax.random.split(key, TIMED_GENERATIONS))[0]
 
 
-def _fpevc(key: jax.Array, state: Any, data: Any) -> jax.Array:
+def _fpevc(key: jax.Array, state: State, data: Baskets) -> jax.Array:
     keys = jax.random.split(key, len(state.population))
     return jax.vmap(operators.fpevc, (0, 0, None))(keys, state.population, data)
 
 
-def _fitness(key: jax.Array, state: Any, data: Any) -> Any:
+def _fitness(key: jax.Array, state: State, data: Baskets) -> Any:
     return measure(data, state.population)
 
 
-STEPS = {"generation": (_stretch, STRETCH), "fpevc": (_fpevc, 1), "fitness": (_fitness, 1)}
+STEPS = {"generation": (_generations, TIMED_GENERATIONS), "fpevc": (_fpevc, 1), "fitness": (_fitness, 1)}
 
 
-def _on(platform: str, arrays: Any) -> Any:
+def _to_platform(platform: str, arrays: Any) -> Any:
     """Move arrays to a platform. On a CPU, `prepare` would have chosen float32 over bfloat16."""
     if platform == "cpu":
         arrays = jax.tree.map(lambda leaf: leaf.astype(np.float32) if leaf.dtype == jnp.bfloat16 else leaf, arrays)
@@ -92,10 +95,17 @@ def steps(full: bool) -> dict[str, Any]:
     inputs = {}
     for case in cases(full, slice(1, 2)):
         data, total = prepared(case)
-        state, _ = until(key, ALGORITHMS["paper"], data, total, 50)
-        inputs |= {(case, platform): _on(platform, (key, state, data)) for platform in platforms}
-    names = [(place, step) for step in STEPS for place in inputs]
+        state, _ = evolve_until(key, ALGORITHMS["paper"], data, total, 50)
+        inputs |= {(case, platform): _to_platform(platform, (key, state, data)) for platform in platforms}
+    jobs = [(case, platform, step) for step in STEPS for case, platform in inputs]
     figures: dict[Case, Any] = {case: {platform: {} for platform in platforms} for case, _ in inputs}
-    for (place, step), program in in_threads(lambda name: compiled(STEPS[name[1]][0], *inputs[name[0]]), names).items():
-        figures[place[0]][place[1]][step] = round(milliseconds(program, *inputs[place]) / STEPS[step][1], 4)
+
+    def compile_step(job: tuple[Case, str, str]) -> Any:
+        case, platform, step = job
+        function, _ = STEPS[step]
+        return compiled(function, *inputs[case, platform])
+
+    for (case, platform, step), program in in_threads(compile_step, jobs).items():
+        _, repeats = STEPS[step]
+        figures[case][platform][step] = round(milliseconds(program, *inputs[case, platform]) / repeats, 4)
     return {"cases": [case._asdict() | times for case, times in figures.items()]}

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import jax
@@ -11,10 +12,12 @@ from samples import KEY, STEPS, as_dict, every_itemset, random_baskets
 
 import gpuevo
 from gpuevo import itemsets
-from gpuevo.itemsets import operators, phuiga
+from gpuevo.itemsets import phuiga
+from gpuevo.itemsets.evolution import base, table
 from gpuevo.itemsets.evolution import baskets as device
-from gpuevo.itemsets.evolution import table
-from gpuevo.itemsets.evolution.building import build_baskets, promising_items
+from gpuevo.itemsets.evolution.building import build_baskets
+from gpuevo.itemsets.exact.twu import promising_items
+from gpuevo.itemsets.paper import PaperPHUIGA, operators
 
 PROFITS = {"a": 3, "b": 2, "c": 1, "d": 4, "e": 2, "f": 5}
 QUANTITIES = [
@@ -27,8 +30,8 @@ QUANTITIES = [
 ]
 TABLE_1 = [{item: PROFITS[item] * quantity for item, quantity in row.items()} for row in QUANTITIES]
 BASKETS = random_baskets(0, rows=60, items=11, density=0.7)
-LEAST = 600
-ANSWER = {itemset: worth for itemset, worth in every_itemset(BASKETS).items() if worth[0] >= LEAST}
+THRESHOLD = 600
+ANSWER = {itemset: measures for itemset, measures in every_itemset(BASKETS).items() if measures[0] >= THRESHOLD}
 KEYS = jax.random.split(KEY, 400)
 
 
@@ -47,14 +50,14 @@ def test_the_papers_worked_example():
 @given(st.integers(0, 999), st.sampled_from([range(1, 200), [2**40 + 1, -(2**39), 3, -7]]))
 def test_utilities_are_exact_and_neighbours_are_near(dense, seed, values):
     baskets = random_baskets(seed, items=6, values=values)
-    worth = every_itemset(baskets)
+    measures = every_itemset(baskets)
     transactions = itemsets.Transactions.from_dicts(baskets)
     originals = promising_items(transactions, 0, 1, None)
     data = build_baskets(transactions, originals, 1, 2**30, dense=dense)
     members = np.array([[*bits, False, False] for bits in itertools.product([False, True], repeat=6)])
 
     def lookup(rows):
-        return np.array([worth.get(tuple(sorted(originals[row[:6]])), (0, 0)) for row in rows])
+        return np.array([measures.get(tuple(sorted(originals[row[:6]])), (0, 0)) for row in rows])
 
     utility, support, neighbours = device.measure_with_neighbours(data, members)
     np.testing.assert_array_equal(np.column_stack([utility.on_host(), support]), lookup(members))
@@ -66,7 +69,7 @@ def test_utilities_are_exact_and_neighbours_are_near(dense, seed, values):
 @pytest.mark.parametrize("colliding", [False, True])
 def test_the_table_is_a_set_even_if_every_hash_collides(monkeypatch, colliding):
     if colliding:
-        monkeypatch.setattr(table, "home", lambda words, slots: jnp.full(len(words), slots - 3))
+        monkeypatch.setattr(table, "first_slot", lambda words, slots: jnp.full(len(words), slots - 3))
     rng, store, seen = np.random.default_rng(0), table.empty_table(64 + colliding, 2), set()
     for _ in range(4):
         words, wanted = rng.integers(7, size=(30, 2)).astype(np.uint32), rng.random(30) < 0.7
@@ -98,8 +101,8 @@ def test_the_start_and_re_exploration():
 
 
 @pytest.mark.parametrize("off", [(), ("improved_start", "flexible_order", "re_exploration")])
-def test_the_papers_algorithm_reports_true_finds_only(off):
-    data, schema = itemsets.prepare(BASKETS, min_utility=LEAST)
+def test_the_papers_algorithm_reports_only_high_utility_itemsets(off):
+    data, schema = itemsets.prepare(BASKETS, min_utility=THRESHOLD)
     algorithm = itemsets.PHUIGA.paper(capacity=2048, **dict.fromkeys(off, False))
     result = gpuevo.evolve(KEY, algorithm, data, STEPS)
     found = algorithm.decode(result.state, schema)
@@ -109,8 +112,18 @@ def test_the_papers_algorithm_reports_true_finds_only(off):
     assert len(np.unique(result.state.population, axis=0)) == 100
 
 
+def test_the_papers_algorithm_is_a_sibling_that_counts_as_a_phuiga():
+    paper = itemsets.PHUIGA.paper()
+    assert isinstance(paper, itemsets.PHUIGA)
+    assert itemsets.PHUIGA not in type(paper).__mro__
+    assert not isinstance(itemsets.PHUIGA(), PaperPHUIGA)
+    assert paper.paper(population=4) == PaperPHUIGA(population=4)
+    shared, own = ([field.name for field in dataclasses.fields(each)] for each in (itemsets.PHUIGA, paper))
+    assert own == [*shared, "improved_start", "flexible_order", "re_exploration"]
+
+
 def test_a_full_table_says_so_and_stands_still():
-    data, schema = itemsets.prepare(BASKETS, min_utility=LEAST)
+    data, schema = itemsets.prepare(BASKETS, min_utility=THRESHOLD)
     algorithm = itemsets.PHUIGA(population=4, capacity=100)
     result = gpuevo.evolve(KEY, algorithm, data, STEPS)
     found = algorithm.decode(result.state, schema)
@@ -121,7 +134,7 @@ def test_a_full_table_says_so_and_stands_still():
 
 
 def test_evolving_finds_everything_here_and_claims_no_proof():
-    found = gpuevo.mine_itemsets(BASKETS, min_utility=LEAST, method="evolve")
+    found = gpuevo.mine_itemsets(BASKETS, min_utility=THRESHOLD, method="evolve")
     assert as_dict(found) == ANSWER
     assert not found.complete
     ax = found.plot()
@@ -142,14 +155,14 @@ def test_evolving_keeps_to_a_length_and_to_the_best_when_too_many_qualify():
 
 
 def test_auto_evolves_from_what_exact_search_had(monkeypatch):
-    monkeypatch.setattr("gpuevo.app.mining.itemsets.AUTO_SECONDS", 0)
-    found = gpuevo.mine_itemsets(BASKETS, min_utility=LEAST, generations=30)
+    monkeypatch.setattr("gpuevo.itemsets.mining.AUTO_SECONDS", 0)
+    found = gpuevo.mine_itemsets(BASKETS, min_utility=THRESHOLD, generations=30)
     assert as_dict(found) == ANSWER
     assert not found.complete
 
 
 def test_mining_outgrows_its_table_and_loses_nothing(monkeypatch):
-    monkeypatch.setattr(phuiga, "TABLE_ROWS", 1)
+    monkeypatch.setattr(base, "TABLE_ROWS", 1)
     monkeypatch.setattr(phuiga, "NEIGHBOURS_EACH", 1)
     basket = dict.fromkeys(range(17), 1)
     assert len(as_dict(gpuevo.mine_itemsets([basket], min_utility=13, method="evolve"))) == 1 + 17 + 136 + 680 + 2380

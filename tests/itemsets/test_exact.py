@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 from samples import as_dict, every_itemset, public, random_baskets
 
 import gpuevo
-from gpuevo.itemsets import Itemsets, Transactions, projections
-from gpuevo.itemsets.collecting import Collector, Wanted
-from gpuevo.itemsets.exact import dense_search
+from gpuevo.itemsets import Itemsets, Transactions
+from gpuevo.itemsets.constraints import Constraints
+from gpuevo.itemsets.exact import dense_search, projections
 from gpuevo.itemsets.exact import search as exact
-from gpuevo.itemsets.model import Finds
+from gpuevo.itemsets.exact.collecting import Collector
+from gpuevo.itemsets.exact.twu import root_projection
+from gpuevo.itemsets.model import ItemsetArrays
 
 seeds = st.integers(0, 10_000)
 VALUES = {
@@ -27,25 +29,25 @@ VALUES = {
 }
 
 
-def some_threshold(worth, seed):
+def some_threshold(measures, seed):
     """An itemset's own utility, so that the threshold is met exactly."""
-    utilities = sorted(utility for utility, _ in worth.values() if utility > 0) or [1]
+    utilities = sorted(utility for utility, _ in measures.values() if utility > 0) or [1]
     return utilities[seed % len(utilities)]
 
 
-def reaching(worth, least):
-    return {key: (float(u) if isinstance(u, Decimal) else u, s) for key, (u, s) in worth.items() if u >= least}
+def reaching(measures, threshold):
+    return {key: (float(u) if isinstance(u, Decimal) else u, s) for key, (u, s) in measures.items() if u >= threshold}
 
 
 @pytest.mark.parametrize("values", VALUES)
 @given(seeds, st.sampled_from([0.2, 0.5, 0.9]))
 def test_every_figure_equals_brute_force(values, seed, density):
     baskets = random_baskets(seed, density=density, values=VALUES[values])
-    worth = every_itemset(baskets)
-    least = some_threshold(worth, seed)
-    found = gpuevo.mine_itemsets(baskets, min_utility=least, method="exact")
+    measures = every_itemset(baskets)
+    threshold = some_threshold(measures, seed)
+    found = gpuevo.mine_itemsets(baskets, min_utility=threshold, method="exact")
     assert found.complete
-    assert as_dict(found) == reaching(worth, least)
+    assert as_dict(found) == reaching(measures, threshold)
     assert (np.diff(found.finds.units) <= 0).all()
 
 
@@ -53,20 +55,20 @@ def test_every_figure_equals_brute_force(values, seed, density):
 @given(seeds, st.integers(1, 3), st.integers(0, 3), st.integers(1, 6), st.booleans(), st.integers(1, 40))
 def test_constraints_and_top_k(seed, shortest, span, support, closed, top_k):
     baskets = random_baskets(seed, rows=14, density=0.7, values=range(-3, 9))
-    worth = every_itemset(baskets)
-    least = some_threshold(worth, seed)
-    counting = {
+    measures = every_itemset(baskets)
+    threshold = some_threshold(measures, seed)
+    qualifying = {
         itemset: (utility, count)
-        for itemset, (utility, count) in worth.items()
+        for itemset, (utility, count) in measures.items()
         if shortest <= len(itemset) <= shortest + span and count >= support and utility > 0
-        if not closed or not any(set(itemset) < set(other) and worth[other][1] == count for other in worth)
+        if not closed or not any(set(itemset) < set(other) and measures[other][1] == count for other in measures)
     }
     options = {"min_length": shortest, "max_length": shortest + span, "min_support": support, "closed": closed}
-    assert as_dict(gpuevo.mine_itemsets(baskets, min_utility=least, **options)) == reaching(counting, least)
+    assert as_dict(gpuevo.mine_itemsets(baskets, min_utility=threshold, **options)) == reaching(qualifying, threshold)
     best = gpuevo.mine_itemsets(baskets, top_k=top_k, **options)
     assert best.complete
-    assert as_dict(best).items() <= counting.items()
-    assert best.finds.units.tolist() == sorted((utility for utility, _ in counting.values()), reverse=True)[:top_k]
+    assert as_dict(best).items() <= qualifying.items()
+    assert best.finds.units.tolist() == sorted((utility for utility, _ in qualifying.values()), reverse=True)[:top_k]
 
 
 @settings(max_examples=200)
@@ -78,35 +80,37 @@ def test_top_k_among_many_ties(seed, top_k):
 
 
 def test_a_tie_that_returns_raises_the_threshold_only_once():
-    found = Collector(1, Wanted(), most=2)
-    tied = Finds(np.ones(4, np.int32), np.arange(4, dtype=np.int32), np.full(4, 4), np.ones(4, int))
+    found = Collector(1, Constraints(), top_k=2)
+    tied = ItemsetArrays(np.ones(4, np.int32), np.arange(4, dtype=np.int32), np.full(4, 4), np.ones(4, int))
     for _ in range(2):
-        found.add(tied.units, 4, lambda: tied)
-    assert found.least == 5
+        found.add(tied)
+    assert found.threshold == 5
 
 
-@pytest.mark.parametrize("most_items", [8, 6], ids=["whole", "under a prefix"])
+@pytest.mark.parametrize("max_width", [8, 6], ids=["whole", "under a prefix"])
 @given(seeds, st.sampled_from(["small", "past 2**32"]), st.integers(1, 7), st.integers(1, 5))
-def test_the_device_loop_equals_brute_force(most_items, seed, values, longest, support):
+def test_the_device_loop_equals_brute_force(max_width, seed, values, longest, support):
     baskets = random_baskets(seed, rows=40, density=0.8, values=VALUES[values])
-    transactions, worth = Transactions.from_dicts(baskets), every_itemset(baskets)
-    least = some_threshold(worth, seed)
-    found = Collector(least, Wanted(max_length=longest, min_support=support))
+    transactions, measures = Transactions.from_dicts(baskets), every_itemset(baskets)
+    threshold = some_threshold(measures, seed)
+    found = Collector(threshold, Constraints(max_length=longest, min_support=support))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(dense_search, "FEWEST_ENTRIES", 8)
-        patch.setattr(dense_search, "MOST_ITEMS", most_items)
+        patch.setattr(dense_search, "MIN_ENTRIES", 8)
+        patch.setattr(dense_search, "MAX_WIDTH", max_width)
         patch.setattr(dense_search, "batch_size", lambda *_: 2)  # so that the stack and the output both fill
         patch.setattr(dense_search, "LAST_ITEMS", 3)
         patch.setattr(exact, "BATCH_ENTRIES", 50)
-        list(exact.search(*projections.root(transactions, least), found, 2**30, device=True))
+        list(exact.search(*root_projection(transactions, threshold), found, 2**30, use_device=True))
     expected = {
-        key: value for key, value in reaching(worth, least).items() if len(key) <= longest and value[1] >= support
+        key: value
+        for key, value in reaching(measures, threshold).items()
+        if len(key) <= longest and value[1] >= support
     }
-    assert as_dict(Itemsets.of(found.finds(), transactions, True, "", 0)) == expected
+    assert as_dict(Itemsets.of(found.itemsets(), transactions, True, "", 0)) == expected
 
 
-def test_rows_whose_marks_collide_are_not_merged(monkeypatch):
-    monkeypatch.setattr(projections, "_mixed", lambda values: np.zeros(len(values), np.uint64))
+def test_rows_whose_hashes_collide_are_not_merged(monkeypatch):
+    monkeypatch.setattr(projections, "_hash", lambda values: np.zeros(len(values), np.uint64))
     baskets = [{0: 1, 1: 2}, {1: 3, 2: 4}, {0: 5, 2: 6}]
     assert as_dict(gpuevo.mine_itemsets(baskets, min_utility=1)) == every_itemset(baskets)
 
@@ -133,7 +137,7 @@ def test_an_answer_that_explodes_keeps_the_best_and_says_so():
 
 
 def test_fewer_are_kept_of_long_itemsets(monkeypatch):
-    monkeypatch.setattr("gpuevo.app.mining.itemsets.MOST_ENTRIES", 4000)
+    monkeypatch.setattr("gpuevo.itemsets.mining.MAX_TOTAL_LENGTH", 4000)
     found = gpuevo.mine_itemsets([{item: 2**item for item in range(40)}], min_utility=1)
     assert not found.complete
     assert 0 < len(found) < 1000
@@ -161,11 +165,11 @@ def test_bad_options(options):
         gpuevo.mine_itemsets([{"a": 1}], **options)
 
 
-@pytest.mark.parametrize(("name", "least"), [("chess", 560_000), ("mushroom", 420_000), ("connect", 15_600_000)])
-def test_every_itemset_of_spmfs_full_answers(name, least):
-    with lzma.open(public("data_file", f"transactions/exact_{name}_{least}.txt.xz"), "rt") as file:
+@pytest.mark.parametrize(("name", "threshold"), [("chess", 560_000), ("mushroom", 420_000), ("connect", 15_600_000)])
+def test_every_itemset_of_spmfs_full_answers(name, threshold):
+    with lzma.open(public("data_file", f"transactions/exact_{name}_{threshold}.txt.xz"), "rt") as file:
         lines = [line.split("#UTIL:") for line in file]
-    found = gpuevo.mine_itemsets(gpuevo.read_transactions(public("database_file", name)), min_utility=least)
+    found = gpuevo.mine_itemsets(gpuevo.read_transactions(public("database_file", name)), min_utility=threshold)
     expected = {tuple(sorted(map(int, items.split()))): int(utility) for items, utility in lines}
     assert {itemset: utility for itemset, utility, _ in found} == expected
 
@@ -176,3 +180,13 @@ def test_spmfs_counts_on_sparse_and_negative_data(case):
     transactions = gpuevo.read_transactions(public("database_file", known.dataset))
     found = gpuevo.mine_itemsets(transactions, min_utility=known.min_utility, method="exact")
     assert (len(found), found.finds.units.sum()) == (known.hui_count, known.sum_of_utilities)
+
+
+def test_the_command_describes_its_input_only_after_every_check(gpuevo_command, tmp_path):
+    (path := tmp_path / "data.txt").write_text("1 2:7:3 4\n")
+    status, _, err = gpuevo_command("itemsets", path, "--top-k", 1, "--no-progress")
+    assert status == 0
+    assert err.startswith("1 transactions, 2 items, total utility 7; read in")
+    for refused in (["--time-limit", -1], ["--min-support", 0]):
+        status, _, err = gpuevo_command("itemsets", path, "--top-k", 1, *refused)
+        assert (status, err[:6], err.count("\n")) == (2, "error:", 1)

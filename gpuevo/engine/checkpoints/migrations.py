@@ -13,7 +13,11 @@ VERSION = 2
 
 
 def _from_version_1(entries: Entries) -> Entries:
-    """Drop the settings that the papers' algorithms ignored, and name the parts of an itemset search's state."""
+    return _name_itemset_records(_drop_ignored_settings(entries))
+
+
+def _drop_ignored_settings(entries: Entries) -> Entries:
+    """Drop the settings that the papers' algorithms ignored."""
     ignored = {"PaperGDT": ("temperature", "cooling"), "PaperPatternGP": ("max_conditions",)}
     settings = entries.get("settings", {})
     dropped = {
@@ -23,6 +27,31 @@ def _from_version_1(entries: Entries) -> Entries:
         for setting in ignored.get(kind, ())
     }
     return entries | {"settings": {name: value for name, value in settings.items() if name not in dropped}}
+
+
+def _name_itemset_records(entries: Entries) -> Entries:
+    """Turn the lists in which an itemset search kept its state into records with named fields."""
+    if entries["settings"].get("the task") != "itemsets":
+        return entries
+    counters = (
+        "capacity",
+        "threshold",
+        "best_below_threshold",
+        "truncated",
+        "generations",
+        "stalled_generations",
+        "found_before_round",
+    )
+    records = {
+        "exact": ("exact", ("reason", "max_count", "truncated")),
+        "place": ("position", ("backend", "batches")),
+        "evolution": ("evolution", counters),
+    }
+    migrated = dict(entries)
+    for old_name, (name, fields) in records.items():
+        if old_name in migrated:
+            migrated[name] = dict(zip(fields, migrated.pop(old_name), strict=True))
+    return migrated
 
 
 # MIGRATIONS[v] turns the entries of a checkpoint of version v into those of version v + 1.

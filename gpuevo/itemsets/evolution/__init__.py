@@ -1,1 +1,1 @@
-"""What evolutionary search needs: transactions on the device, and a hash table of itemsets."""
+"""Evolutionary search: transactions on the device, a hash table of itemsets, the algorithms' base, and their driver."""

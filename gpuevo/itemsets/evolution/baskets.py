@@ -1,9 +1,9 @@
-"""Prepared transactions, and the doors to their rows: measure, draw a transaction, and narrow a cover."""
+"""Prepared transactions, and the operations on their rows, which may be sharded over a mesh."""
 
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,9 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
 from gpuevo.engine.sharding import ROW_AXIS, on_each_device, rows_spec
-from gpuevo.itemsets.layers import Layers, Wide, utilities, with_neighbours
+from gpuevo.itemsets.fitness import TwoWordInt, UtilityMatrix, utilities, with_neighbours
+
+Measured = TypeVar("Measured")
 
 
 @jax.tree_util.register_dataclass
@@ -19,19 +21,19 @@ from gpuevo.itemsets.layers import Layers, Wide, utilities, with_neighbours
 class Baskets:
     """What `itemsets.prepare` returns as `data`: arrays only. Equal transactions are merged into one row.
 
-    On a mesh, `layers`, `bitmaps` and `row_of` are split between the devices.
+    On a mesh, `layers`, `bitmaps` and `row_of` are sharded over the devices.
     """
 
-    layers: Layers
+    layers: UtilityMatrix
     bitmaps: jax.Array  # (items, rows / 32)
     row_of: jax.Array  # each transaction's row, on its own device
     transactions: jax.Array  # (): how many hold an item
     numbers: jax.Array  # beside `row_of`: each one's number among those, rising; the largest int32 pads
     twu: jax.Array  # (items,), rising; 0 for padding
-    turnover: jax.Array  # (items,): the sum of the sizes of its utilities
+    turnover: jax.Array  # (items,): the sum of its absolute utilities
     support: jax.Array  # (items,)
-    items: jax.Array  # (): how many are real
-    least: Wide  # the threshold
+    items: jax.Array  # (): how many there are, without the padding
+    least: TwoWordInt  # the threshold
     longest: jax.Array  # (): `PHUIGA()` explores no itemset with more items
     signature: jax.Array  # (): a checksum of the rows and the threshold; a state suits only its own
     mesh: Mesh | None = dataclasses.field(metadata={"static": True})
@@ -45,60 +47,64 @@ class Baskets:
         """Return a checksum by which a checkpoint knows its data, whatever the mesh."""
         return [int(self.signature)]
 
-    def subset(self, mask: Any) -> "Baskets":
+    def subset(self, mask: object) -> "Baskets":
+        """Refuse `gpuevo.subset`, and say why."""
         raise ValueError("equal transactions have been merged, so there is no subset; prepare those that you want")
 
 
-def _measured(work: Callable[..., Any], data: Baskets, *whole: jax.Array) -> Any:
-    local = functools.partial(work, spread=data.mesh is not None)
-    return on_each_device(local, data.mesh, (rows_spec(1), *[PartitionSpec()] * len(whole)), PartitionSpec())(
-        data.layers, *whole
+def _over_shards(kernel: Callable[..., Measured], data: Baskets, *replicated: jax.Array) -> Measured:
+    local = functools.partial(kernel, sharded=data.mesh is not None)
+    return on_each_device(local, data.mesh, (rows_spec(1), *[PartitionSpec()] * len(replicated)), PartitionSpec())(
+        data.layers, *replicated
     )
 
 
-def measure(data: Baskets, members: jax.Array) -> tuple[Wide, jax.Array]:
+def measure(data: Baskets, members: jax.Array) -> tuple[TwoWordInt, jax.Array]:
     """Return the exact utility and the support of itemsets, `(itemsets, items)`."""
-    return _measured(utilities, data, members)
+    return _over_shards(utilities, data, members)
 
 
-def measure_with_neighbours(data: Baskets, members: jax.Array) -> tuple[Wide, jax.Array, jax.Array]:
-    """Return what `measure` does, and `(itemsets, items)`: about the utility with each item added or taken out."""
-    return _measured(with_neighbours, data, members, data.turnover)
+def measure_with_neighbours(data: Baskets, members: jax.Array) -> tuple[TwoWordInt, jax.Array, jax.Array]:
+    """Return what `measure` does, and `(itemsets, items)`: the estimated utility with each item added or removed."""
+    return _over_shards(with_neighbours, data, members, data.turnover)
 
 
-def _anywhere(flags: jax.Array, mesh: Mesh | None) -> jax.Array:
+def _on_any_device(flags: jax.Array, mesh: Mesh | None) -> jax.Array:
     return flags if mesh is None else lax.psum(flags.astype(jnp.int32), ROW_AXIS) > 0
 
 
-def transaction(data: Baskets, number: jax.Array) -> jax.Array:
+def transaction_items(data: Baskets, number: jax.Array) -> jax.Array:
     """Return which items the transaction of that `number` holds."""
 
     def local(bitmaps: jax.Array, row_of: jax.Array, numbers: jax.Array, number: jax.Array) -> jax.Array:
-        place = number if data.mesh is None else jnp.searchsorted(numbers, number, method="scan_unrolled")
-        row = row_of.at[place].get(mode="clip")
+        index = number if data.mesh is None else jnp.searchsorted(numbers, number, method="scan_unrolled")
+        row = row_of.at[index].get(mode="clip")
         held = (bitmaps[:, row >> 5] >> (row & 31).astype(jnp.uint32)) & 1 == 1
-        return _anywhere(held & (numbers.at[place].get(mode="clip") == number), data.mesh)
+        return _on_any_device(held & (numbers.at[index].get(mode="clip") == number), data.mesh)
 
     specs = rows_spec(2), rows_spec(1), rows_spec(1), PartitionSpec()
     return on_each_device(local, data.mesh, specs, PartitionSpec())(data.bitmaps, data.row_of, data.numbers, number)
 
 
-def narrowed(data: Baskets, turns: jax.Array) -> jax.Array:
-    """Take the items in the order of their `turns`, from 0, and return those that still leave a row with them all."""
+def keep_while_covered(data: Baskets, ranks: jax.Array) -> jax.Array:
+    """Add items by their `ranks`, from 0, skipping any that would empty the cover, and return those that were added."""
 
-    def local(bitmaps: jax.Array, turns: jax.Array) -> jax.Array:
-        def add(turn: jax.Array, kept: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+    def local(bitmaps: jax.Array, ranks: jax.Array) -> jax.Array:
+        def add(rank: jax.Array, kept: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             members, cover = kept
-            narrower = cover & bitmaps[jnp.argmax(turns == turn)]
-            some = _anywhere(narrower.any(), data.mesh)
-            return members | (turns == turn) & some, jnp.where(some, narrower, cover)
+            narrower = cover & bitmaps[jnp.argmax(ranks == rank)]
+            occurs = _on_any_device(narrower.any(), data.mesh)
+            return members | (ranks == rank) & occurs, jnp.where(occurs, narrower, cover)
 
-        return lax.fori_loop(0, turns.max() + 1, add, (turns < -1, ~jnp.zeros_like(bitmaps[0])))[0]
+        no_items, all_rows = jnp.zeros_like(ranks, bool), ~jnp.zeros_like(bitmaps[0])
+        members, _ = lax.fori_loop(0, ranks.max() + 1, add, (no_items, all_rows))
+        return members
 
-    return on_each_device(local, data.mesh, (rows_spec(2), PartitionSpec()), PartitionSpec())(data.bitmaps, turns)
+    return on_each_device(local, data.mesh, (rows_spec(2), PartitionSpec()), PartitionSpec())(data.bitmaps, ranks)
 
 
-def require_baskets(data: Any) -> None:
+def require_baskets(data: object) -> None:
+    """Refuse anything but the data that `itemsets.prepare` returns."""
     if not isinstance(data, Baskets):
         name = type(data).__name__
         raise ValueError(f"data must be the first of the two things that itemsets.prepare returns, not a {name}")

@@ -1,7 +1,6 @@
-"""Pruning transactions, numbering their items, and laying their rows out on the devices."""
+"""Building `Baskets`: merging equal transactions, fitting them to the memory budget, and sharding their rows."""
 
 import zlib
-from typing import Any
 
 import numpy as np
 from jax.sharding import Mesh
@@ -12,114 +11,101 @@ from gpuevo.engine.memory import format_bytes
 from gpuevo.engine.sharding import from_shards, local_devices, on_mesh, replicate
 from gpuevo.engine.sizes import power_of_two, round_up
 from gpuevo.itemsets.evolution.baskets import Baskets
-from gpuevo.itemsets.layers import (
+from gpuevo.itemsets.exact.projections import Projections, merged_with_rows, renumbered, unpruned
+from gpuevo.itemsets.exact.twu import sum_by_item, twu
+from gpuevo.itemsets.fitness import (
     BLOCK_CELLS,
     CELL_BYTES,
-    FEWEST_IN_BLOCK,
-    LARGEST_TOTAL,
-    Form,
-    build_layers,
-    digit_form,
+    LARGEST_DEVICE_TOTAL,
+    MIN_BLOCK_ITEMSETS,
+    MatrixShape,
+    TwoWordInt,
+    build_matrix,
+    digit_sizes,
     padded_rows,
-    wide,
 )
-from gpuevo.itemsets.projections import Projections, merged_with_rows, renumbered, unpruned
-from gpuevo.itemsets.transactions import Transactions, sums
+from gpuevo.itemsets.transactions import Transactions
 
-DENSE_CELLS = 2**20  # a matrix up to this size is held whole, however empty
-DENSE_SHARE = 1 / 16
-
-
-def _summed(mesh: Mesh | None, groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    return np.sum(gather_from_hosts(mesh, sums(groups, values, count)), axis=0)
-
-
-def _twu(whole: Projections, count: int, mesh: Mesh | None) -> np.ndarray:
-    return _summed(mesh, whole.item, sums(whole.row, np.maximum(whole.units, 0), len(whole.node))[whole.row], count)
-
-
-def promising_items(transactions: Transactions, least: int, min_support: int, mesh: Mesh | None) -> np.ndarray:
-    """Return the items that can be in a find, by rising transaction-weighted utility, those that never gain last."""
-    whole, count = unpruned(transactions), len(transactions.names)
-    support = _summed(mesh, whole.item, np.ones(len(whole.item), np.int64), count)
-    kept = support >= min_support
-    while True:  # dropping an item lowers the others' TWU
-        whole = whole.only(kept[whole.item])
-        twu = _twu(whole, count, mesh)
-        if not (kept & (twu < least)).any():
-            break
-        kept &= twu >= least
-    gains, present = _summed(mesh, whole.item, np.maximum(whole.units, 0), count), np.flatnonzero(kept)
-    return present[np.lexsort((twu[present], gains[present] == 0))]
+DENSE_CELLS = 2**20  # a matrix up to this size is dense, however empty
+DENSE_SHARE = 1 / 16  # and a larger one if this share of its cells is filled
+MIN_PADDED_TRANSACTIONS = 1024  # so that small databases share a compiled program
 
 
 def build_baskets(
     transactions: Transactions,
     originals: np.ndarray,
-    least: int,
+    threshold: int,
     budget: int,
     mesh: Mesh | None = None,
     dense: bool | None = None,
 ) -> Baskets:
     """Put this process's transactions on its devices, with item `originals[i]` as item i, and no other."""
-    plain = renumbered(unpruned(transactions), originals, len(transactions.names))
-    whole, row_of = merged_with_rows(plain)
-    width, sizes = round_up(max(len(originals), 1), 8), np.abs(whole.units)
-    own = len(row_of), len(whole.node), len(sizes), int(sizes.sum()), int(sizes.max(initial=0))
-    lengths, rows, entries, totals, largest = zip(*gather_from_hosts(mesh, own), strict=True)
-    if sum(totals) >= LARGEST_TOTAL:
+    unmerged = renumbered(unpruned(transactions), originals, len(transactions.names))
+    database, row_of = merged_with_rows(unmerged)
+    width, counts = round_up(max(len(originals), 1), 8), gather_from_hosts(mesh, len(row_of))
+    shape = _whole_shape(database, sum(counts), width, budget, mesh, dense)
+
+    # Each device takes a range of rows, and is padded to the largest device's sizes.
+    bounds = np.linspace(0, len(database.node), len(local_devices(mesh)) + 1).astype(int)
+    shard_of, first_number = np.searchsorted(bounds, row_of, "right") - 1, sum(counts[: host_number(mesh)])
+    own = np.diff(bounds).max(), np.diff(database.starts()[bounds]).max(), np.bincount(shard_of, minlength=1).max()
+    rows, entries, shard_transactions = (max(int(size), 1) for size in np.max(gather_from_hosts(mesh, own), axis=0))
+    shape = shape._replace(rows=padded_rows(rows), entries=None if shape.entries is None else entries)
+    padded_transactions = power_of_two(shard_transactions, MIN_PADDED_TRANSACTIONS)
+
+    def shard_rows(shard: int) -> Projections:
+        if len(bounds) == 2:
+            return database
+        return database.only((database.row >= bounds[shard]) & (database.row < bounds[shard + 1]))
+
+    def lookups(shard: int, _: object) -> tuple[np.ndarray, ...]:
+        part, held = shard_rows(shard), np.flatnonzero(shard_of == shard)
+        bitmaps = np.zeros((width, shape.rows // 32), np.uint32)
+        np.add.at(bitmaps, (part.item, part.row >> 5), (1 << (part.row & 31)).astype(np.uint32))
+        padding = 0, padded_transactions - len(held)
+        numbers = np.pad(first_number + held, padding, constant_values=UNLIMITED)
+        return bitmaps, np.pad(row_of[held] - bounds[shard], padding).astype(np.int32), numbers.astype(np.int32)
+
+    item_twu = twu(unmerged, width, mesh)
+    # The checksum must not depend on how the transactions are shared between processes. Its sums may wrap around.
+    hashes = sum_by_item(unmerged, (first_number + unmerged.row + 1) ** 2 * (2 * unmerged.units + 1), width, mesh)
+    replicated = {
+        "transactions": np.int32(sum(counts)),
+        "twu": item_twu.astype(np.float32),
+        "turnover": sum_by_item(unmerged, np.abs(unmerged.units), width, mesh).astype(np.float32),
+        "support": sum_by_item(unmerged, 1, width, mesh).astype(np.int32),
+        "items": np.int32(len(originals)),
+        "least": TwoWordInt.of(threshold),
+        "longest": np.int32(width),
+        "signature": np.uint32(zlib.crc32(np.concatenate([item_twu, hashes, [threshold]]).tobytes())),
+    }
+    matrix = from_shards(mesh, lambda shard, device: build_matrix(shard_rows(shard), shape, device), axis=0)
+    bitmaps, local_row_of, numbers = from_shards(mesh, lookups)
+    with on_mesh(mesh):
+        return Baskets(matrix, bitmaps, local_row_of, numbers=numbers, mesh=mesh, **replicate(replicated, mesh))
+
+
+def _whole_shape(
+    database: Projections, transaction_count: int, width: int, budget: int, mesh: Mesh | None, dense: bool | None
+) -> MatrixShape:
+    """Return the shape of a matrix of all processes' rows, or refuse data that is too large for the `budget`."""
+    magnitudes = np.abs(database.units)
+    own = len(database.node), len(magnitudes), int(magnitudes.sum()), int(magnitudes.max(initial=0))
+    row_counts, entry_counts, totals, maxima = zip(*gather_from_hosts(mesh, own), strict=True)
+    if sum(totals) >= LARGEST_DEVICE_TOTAL:
         raise ValueError("the utilities are too large to evolve on; use method='exact', or a larger unit")
-    most_rows = int(_summed(mesh, whole.item, np.ones(len(sizes), np.int64), width).max())
-    digit_bits, digits = digit_form(most_rows, max(largest))
-    cells = padded_rows(sum(rows)) * width
-    dense = cells <= max(DENSE_CELLS, sum(entries) / DENSE_SHARE) if dense is None else dense
-    held = (cells if dense else sum(entries)) * 4 * (4 + digits) + cells // 8 + 16 * sum(lengths)
+    digit_bits, digits = digit_sizes(int(sum_by_item(database, 1, width, mesh).max()), max(maxima))
+    rows, entries = padded_rows(sum(row_counts)), sum(entry_counts)
+    dense = rows * width <= max(DENSE_CELLS, entries / DENSE_SHARE) if dense is None else dense
+
+    matrix_bytes = (rows * width if dense else entries) * 4 * (4 + digits)
+    resident = matrix_bytes + rows * width // 8 + 16 * transaction_count  # with the bitmaps and the lookups
     # Half of what is left goes to measuring itemsets, a block at a time, and half to the search's own table.
-    if (
-        needed := held + 2 * CELL_BYTES * FEWEST_IN_BLOCK * (cells // width if dense else sum(entries) * digits)
-    ) > budget:
+    needed = resident + 2 * CELL_BYTES * MIN_BLOCK_ITEMSETS * (rows if dense else entries * digits)
+    if needed > budget:
         raise ValueError(
             f"these transactions need a memory_budget of at least {format_bytes(needed)}, and it is "
             f"{format_bytes(budget, up=False)}; raise it, or raise the threshold"
         )
-
-    bounds = np.linspace(0, len(whole.node), len(local_devices(mesh)) + 1).astype(int)
-    holder, first = np.searchsorted(bounds, row_of, "right") - 1, sum(lengths[: host_number(mesh)])
-    needs = np.diff(bounds).max(), np.diff(whole.starts()[bounds]).max(), np.bincount(holder, minlength=1).max()
-    most_rows, most_entries, most_held = (max(int(each), 1) for each in np.max(gather_from_hosts(mesh, needs), axis=0))
-    block_cells = min(power_of_two((budget - held) // (2 * CELL_BYTES) + 1) // 2, BLOCK_CELLS)
-    form = Form(padded_rows(most_rows), width, None if dense else most_entries, digit_bits, digits, block_cells)
-    room = power_of_two(most_held, 1024)
-
-    def part(number: int) -> Projections:
-        return (
-            whole if len(bounds) == 2 else whole.only((whole.row >= bounds[number]) & (whole.row < bounds[number + 1]))
-        )
-
-    def lookups(number: int, _: Any) -> tuple[np.ndarray, ...]:
-        own, held = part(number), np.flatnonzero(holder == number)
-        bitmaps = np.zeros((width, form.rows // 32), np.uint32)
-        np.add.at(bitmaps, (own.item, own.row >> 5), (1 << (own.row & 31)).astype(np.uint32))
-        numbers = np.pad(first + held, (0, room - len(held)), constant_values=UNLIMITED)
-        return (
-            bitmaps,
-            np.pad(row_of[held] - bounds[number], (0, room - len(held))).astype(np.int32),
-            numbers.astype(np.int32),
-        )
-
-    twu, support = _twu(plain, width, mesh), _summed(mesh, plain.item, np.ones(len(plain.item), np.int64), width)
-    marks = _summed(mesh, plain.item, (first + plain.row + 1) ** 2 * (2 * plain.units + 1), width)  # these may wrap
-    arrays = {
-        "transactions": np.int32(sum(lengths)),
-        "twu": twu.astype(np.float32),
-        "turnover": _summed(mesh, plain.item, np.abs(plain.units), width).astype(np.float32),
-        "support": support.astype(np.int32),
-        "items": np.int32(len(originals)),
-        "least": wide(least),
-        "longest": np.int32(width),
-        "signature": np.uint32(zlib.crc32(np.concatenate([twu, marks, [least]]).tobytes())),
-    }
-    layers = from_shards(mesh, lambda number, device: build_layers(part(number), form, device), axis=0)
-    bitmaps, rows_held, numbers = from_shards(mesh, lookups)
-    with on_mesh(mesh):
-        return Baskets(layers, bitmaps, rows_held, numbers=numbers, mesh=mesh, **replicate(arrays, mesh))
+    block_cells = min(power_of_two((budget - resident) // (2 * CELL_BYTES) + 1) // 2, BLOCK_CELLS)
+    return MatrixShape(rows, width, None if dense else entries, digit_bits, digits, block_cells)

@@ -1,162 +1,224 @@
 """Running `PHUIGA()` for as long as it takes, however many itemsets it finds.
 
-When the table fills or the threshold can rise, the finds are taken out, and the search goes on from them in a
-new table, which is larger if it needs to be.
+When the table fills or the threshold can rise, the high-utility itemsets move to the host, and the search restarts
+from them in a new table, which is larger if it needs to be.
 """
 
 import dataclasses
 import math
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from gpuevo.engine.checkpoints.checkpoint import Checkpoint
 from gpuevo.engine.evolve import start
 from gpuevo.engine.result import Result
 from gpuevo.engine.search import Search
 from gpuevo.engine.sharding import replicate
 from gpuevo.engine.sizes import power_of_two
-from gpuevo.itemsets import PHUIGA
-from gpuevo.itemsets.collecting import Wanted
+from gpuevo.itemsets.constraints import Constraints
+from gpuevo.itemsets.evolution.base import MIN_TABLE_GENERATIONS, State, measured_itemsets
 from gpuevo.itemsets.evolution.baskets import Baskets
-from gpuevo.itemsets.genome import distinct_rows, members_on_host, packed_on_host
-from gpuevo.itemsets.layers import wide
-from gpuevo.itemsets.model import Finds, joined
-from gpuevo.itemsets.phuiga import State, measured_itemsets, queue
+from gpuevo.itemsets.evolution.table import insert, row_bytes
+from gpuevo.itemsets.fitness import TwoWordInt
+from gpuevo.itemsets.genome import PackedItemsets, merge_packed, pack_on_host
+from gpuevo.itemsets.model import ItemsetArrays
+from gpuevo.itemsets.phuiga import PHUIGA
 
-ROUND_GENERATIONS = 20  # between looks at whether the table is full, or the threshold can rise
-CPU_POPULATION = 128
+ROUND_GENERATIONS = 20  # between checks of whether the table is full, or the threshold can rise
+CPU_POPULATION = 128  # the default is sized to fill a GPU
 TABLE_SHARE = 1 / 8  # of the memory budget; a run holds more than one copy
-
-
-class Known(NamedTuple):
-    """Packed itemsets that reach the threshold. Those that do not count are kept too: they lead to some that do."""
-
-    words: np.ndarray
-    units: np.ndarray
-    support: np.ndarray
-
-    def take(self, places: np.ndarray) -> "Known":
-        return Known(*(array[places] for array in self))
+ROWS_PER_SEED = 4  # seeds take at most a quarter of a new table, which leaves room for their neighbours
+MIN_PADDED_SEEDS = 1024  # seeds are padded to a power of two, so that few sizes compile
+RESTART_AT = 2  # times `max_count` new itemsets: the threshold can then rise by enough to pay for a restart
 
 
 @dataclasses.dataclass
-class Evolution:
-    """One evolutionary search. After `run`, `finds` holds the itemsets that count.
+class Counters:
+    """The host's state of an evolutionary search. The fields are part of the checkpoint format.
 
     Attributes:
-        most: How many finds are wanted. Beyond that, `least` rises and `overflowed` is set.
-        mark: Called with the clock and the number found so far.
-        best_short: The highest utility seen below the threshold.
+        capacity: The rows of the current table.
+        threshold: The utility that a further itemset must reach, in units of the last decimal.
+        best_below_threshold: The highest utility seen that did not reach it.
+        truncated: Whether more than `max_count` itemsets have qualified.
+        generations: How many have run.
+        stalled_generations: How many have run since the last new high-utility itemset.
+        found_before_round: The table's count of high-utility itemsets when the current round began; else 0.
     """
 
-    search: Search
-    key: jax.Array
-    data: Baskets
-    originals: np.ndarray
-    wanted: Wanted
-    least: int
-    most: int
-    mark: Callable[[float, int], None]
-    finds: Finds = dataclasses.field(default_factory=lambda: joined([]))
-    best_short: int = 0
-    overflowed: bool = False
-    _most_generations: float = math.inf
-    _done: int = 0
-    _before: int = 0  # in a search that resumes, what had been found when its round began
-    _waited: int = 0
+    capacity: int
+    threshold: int
+    best_below_threshold: int = 0
+    truncated: bool = False
+    generations: int = 0
+    stalled_generations: int = 0
+    found_before_round: int = 0
 
-    def run(self, earlier: Finds, generations: int | None, patience: int | None, budget: int) -> str:
-        """Evolve from the `earlier` finds, and return why that ended."""
-        earlier = earlier.take(np.flatnonzero(earlier.units >= self.least))
-        numbers = np.zeros(self.originals.max() + 1, np.int32)
-        numbers[self.originals] = np.arange(len(self.originals))
-        known = Known(packed_on_host(earlier.lengths, numbers[earlier.items], self.data.width), *earlier[2:])
-        algorithm = PHUIGA(population=CPU_POPULATION) if jax.default_backend() == "cpu" else PHUIGA()
-        capacity = jax.eval_shape(algorithm.init, self.key, self.data).table.capacity
-        largest = budget * TABLE_SHARE / (4 * known.words.shape[1] + 28)
-        while capacity > max(largest, 4 * algorithm._room(self.data)):
+
+class Evolution:
+    """One evolutionary search, over as many tables as it needs.
+
+    Args:
+        search: The clock, the checkpoint and the progress bar.
+        key: The random key of every run.
+        data: The prepared transactions, with the first threshold.
+        originals: Each of their items' original number.
+        constraints: What a reported itemset must satisfy.
+        max_count: How many itemsets are wanted. Beyond that, the threshold rises.
+        budget: The most device memory to take, in bytes.
+        record_count: Called with a clock reading, and the number of itemsets found by then.
+
+    Attributes:
+        found: After `run`, the itemsets that qualify.
+        counters: What a checkpoint keeps of the search, beside its arrays.
+    """
+
+    def __init__(
+        self,
+        search: Search,
+        key: jax.Array,
+        data: Baskets,
+        originals: np.ndarray,
+        constraints: Constraints,
+        max_count: int,
+        budget: int,
+        record_count: Callable[[float, int], None],
+    ) -> None:
+        self._search, self._key, self._data, self._originals = search, key, data, originals
+        self._constraints, self._max_count, self._record_count = constraints, max_count, record_count
+        self._algorithm = PHUIGA(population=CPU_POPULATION) if jax.default_backend() == "cpu" else PHUIGA()
+        capacity, words = jax.eval_shape(self._algorithm.init, key, data).table.itemsets.shape
+        self._max_capacity = budget * TABLE_SHARE / row_bytes(words)
+        while capacity > max(self._max_capacity, MIN_TABLE_GENERATIONS * self._algorithm._rows_per_generation(data)):
             capacity //= 2
-        self._most_generations, generation, reason = generations or math.inf, jax.device_put(np.int32(0)), None
-        notes = {} if self.search.checkpoint is None else self.search.checkpoint.entries
-        if "evolution" in notes:  # the table that was being filled is set up again, and its run then resumes
-            known = Known(*(notes[f"known/{name}"] for name in Known._fields))
-            capacity, self.least, self.best_short, self.overflowed, self._done, self._waited, self._before = notes[
-                "evolution"
-            ]
+        self.found = ItemsetArrays.empty()
+        self.counters = Counters(capacity, int(data.least.on_host()))
+        # The itemsets of earlier tables that reach the threshold, even those that break a constraint: their
+        # neighbours may not.
+        self._known = PackedItemsets(np.empty((0, words), np.uint32), self.found.units, self.found.support)
 
-        with self.search.stage("evolving", generations):
+    def run(self, earlier: ItemsetArrays, generations: int | None, patience: int | None) -> str:
+        """Evolve from the `earlier` itemsets, or from the checkpoint, and return why the search ended."""
+        if (checkpoint := self._search.checkpoint) is not None and "evolution" in checkpoint.entries:
+            # The table that was being filled is set up again from its seeds, and its run then resumes.
+            self._known = checkpoint.restore("known", self._known)
+            self.counters = Counters(**checkpoint.entries["evolution"])
+        else:
+            self._known = self._packed(earlier.take(np.flatnonzero(earlier.units >= self.counters.threshold)))
+
+        generation, reason = jax.device_put(np.int32(0)), None
+        with self._search.stage("evolving", generations):
             while reason is None:
-                while 4 * len(known.units) > capacity and 2 * capacity <= largest:
-                    capacity *= 2
-                algorithm = dataclasses.replace(algorithm, capacity=capacity)
-                least, longest = replicate((wide(self.least), np.int32(self.wanted.max_length)), self.data.mesh)
-                self.data = dataclasses.replace(self.data, least=least, longest=longest)
-                self.mark(time.perf_counter(), len(known.units))
-                seeds = known.words[np.argsort(-known.units, kind="stable")[: capacity // 4]]
-                padded = np.pad(seeds, ((0, power_of_two(len(seeds), 1024) - len(seeds)), (0, 0)))
-                state = queue(start(self.key, algorithm, self.data, None)[0], padded)
-                result, reason = self._fill(algorithm, Result(state, None, generation), patience, known)
-
-                before, state, generation = (len(known.units), self.least), result.state, result.generation
-                known = self._harvest(known, state)
-                if reason is None and state.full and state.head < state.promising and self.least == before[1]:
-                    if 2 * capacity <= largest:
-                        capacity *= 2  # or the same itemsets would fill the next table before their turn came
-                    elif len(known.units) == before[0]:
-                        reason = "memory"
+                first = Result(self._seeded_state(), None, generation)
+                result, reason = self._fill_table(first, generations or math.inf, patience)
+                generation, state = result.generation, result.state
+                known_count, threshold = len(self._known.units), self.counters.threshold
+                self._collect(state)
+                # Promising itemsets were left in the queue, and a new table of this size would fill the same way.
+                too_small = state.full and state.head < state.promising and self.counters.threshold == threshold
+                if reason is None and too_small and not self._grow() and len(self._known.units) == known_count:
+                    reason = "memory"
         return reason
 
-    def _fill(self, algorithm: PHUIGA, result: Result, patience: int | None, known: Known) -> tuple[Result, str | None]:
-        """Evolve until the search ends, which has a reason, or until its finds should be taken out."""
-        seeds = int(result.state.table.size)
-        while not result.state.full and result.state.found <= 2 * self.most + seeds:
-            before, self._before = self._before or max(int(result.state.found), seeds), 0
-            if (saved := self.search.checkpoint) is not None:
-                figures = (
-                    algorithm.capacity,
-                    self.least,
-                    self.best_short,
-                    self.overflowed,
-                    self._done,
-                    self._waited,
-                    before,
-                )
-                saved.store("known", known)
-                saved.entries["evolution"] = list(figures)
-                if self._done >= self._most_generations:
-                    raise saved.error(f"is beyond generation {self._done}, and {self._most_generations} are asked for")
-            generations, spent = int(min(ROUND_GENERATIONS, self._most_generations - self._done)), self.search.seconds
-            result = self.search.run(f"from {self._done}", self.key, algorithm, self.data, generations, resume=result)
-            found = np.asarray(result.history.progress)
-            self._done += len(found)
-            self._waited = len(found) - 1 - int(found.argmax()) if found[-1] > before else self._waited + len(found)
-            moments = time.perf_counter() - np.linspace(0, self.search.seconds - spent, len(found), False)[::-1]
-            for moment, count in zip(moments.tolist(), found.tolist(), strict=True):
-                self.mark(moment, count + len(known.units) - seeds)
-            if self.search.reason != "generations" or self._done == self._most_generations:
-                return result, self.search.reason
-            if self.search.must_stop(1):
-                return result, "time_limit"
-            if patience and self._waited >= patience and result.state.head >= result.state.promising:
-                return result, "patience"
-        return result, None
+    def _packed(self, itemsets: ItemsetArrays) -> PackedItemsets:
+        numbers = np.zeros(self._originals.max() + 1, np.int32)
+        numbers[self._originals] = np.arange(len(self._originals))
+        words = pack_on_host(itemsets.lengths, numbers[itemsets.items], self._data.width)
+        return PackedItemsets(words, itemsets.units, itemsets.support)
 
-    def _harvest(self, known: Known, state: State) -> Known:
-        """Return `known` with the table's finds, and bring `finds` and the threshold up to date."""
-        seen = Known(*measured_itemsets(state))
-        self.best_short = max(self.best_short, int(seen.units[seen.units < self.least].max(initial=0)))
-        known = Known(*map(np.concatenate, zip(known, seen.take(seen.units >= self.least), strict=True)))
-        known = known.take(distinct_rows(known.words))
-        lengths, items = members_on_host(known.words)
-        finds = Finds(lengths, self.originals[items].astype(np.int32), known.units, known.support)
-        counting = self.wanted.among(finds)
-        self.finds = finds.take(counting)
-        kept = np.zeros(len(known.units), bool)
-        if len(counting) >= self.most:  # from here on only a better itemset is of use, however many tie
-            self.overflowed |= len(counting) > self.most
-            kept[best := counting[np.argsort(-known.units[counting], kind="stable")[: self.most]]] = True
-            self.least = max(self.least, int(known.units[best[-1]]) + (len(counting) > self.most))
-        return known.take(kept | (known.units >= self.least))
+    def _grow(self) -> bool:
+        """Double the next table's capacity if the budget allows, and return whether it did."""
+        if fits := 2 * self.counters.capacity <= self._max_capacity:
+            self.counters.capacity *= 2
+        return fits
+
+    def _seeded_state(self) -> State:
+        """Return a first state under the current threshold, with the best known itemsets in its queue."""
+        known, counters = self._known, self.counters
+        while ROWS_PER_SEED * len(known.units) > counters.capacity:
+            if not self._grow():
+                break
+        self._algorithm = dataclasses.replace(self._algorithm, capacity=counters.capacity)
+        limits = TwoWordInt.of(counters.threshold), np.int32(self._constraints.max_length)
+        threshold, max_length = replicate(limits, self._data.mesh)
+        self._data = dataclasses.replace(self._data, least=threshold, longest=max_length)
+        self._record_count(time.perf_counter(), len(known.units))
+        seeds = known.words[np.argsort(-known.units, kind="stable")[: counters.capacity // ROWS_PER_SEED]]
+        padded = np.pad(seeds, ((0, power_of_two(len(seeds), MIN_PADDED_SEEDS) - len(seeds)), (0, 0)))
+        state, _ = start(self._key, self._algorithm, self._data, None)
+        return _enqueue(state, padded)
+
+    def _fill_table(self, result: Result, max_generations: float, patience: int | None) -> tuple[Result, str | None]:
+        """Evolve in rounds until the search ends, which has a reason, or until it should restart."""
+        seed_count, reason = int(result.state.table.size), None
+        restart_count = RESTART_AT * self._max_count + seed_count
+        while reason is None and not result.state.full and result.state.found <= restart_count:
+            result = self._run_round(result, seed_count, max_generations)
+            reason = self._reason_to_stop(result.state, max_generations, patience)
+        return result, reason
+
+    def _run_round(self, result: Result, seed_count: int, max_generations: float) -> Result:
+        search, counters = self._search, self.counters
+        # A search that resumes is in the middle of a round, and has this count from its checkpoint.
+        counters.found_before_round = counters.found_before_round or max(int(result.state.found), seed_count)
+        if search.checkpoint is not None:
+            self._store(search.checkpoint, max_generations)
+        generations, spent = int(min(ROUND_GENERATIONS, max_generations - counters.generations)), search.seconds
+        label = f"from {counters.generations}"
+        result = search.run(label, self._key, self._algorithm, self._data, generations, resume=result)
+
+        counts = np.asarray(result.history.progress)
+        if counts[-1] > counters.found_before_round:
+            counters.stalled_generations = len(counts) - 1 - int(counts.argmax())
+        else:
+            counters.stalled_generations += len(counts)
+        counters.generations += len(counts)
+        counters.found_before_round = 0
+        moments = time.perf_counter() - np.linspace(0, search.seconds - spent, len(counts), endpoint=False)[::-1]
+        for moment, count in zip(moments.tolist(), counts.tolist(), strict=True):
+            self._record_count(moment, count + len(self._known.units) - seed_count)
+        return result
+
+    def _store(self, checkpoint: Checkpoint, max_generations: float) -> None:
+        """Add to the checkpoint what is needed to set the coming round up again."""
+        checkpoint.store("known", self._known)
+        checkpoint.entries["evolution"] = dataclasses.asdict(self.counters)
+        if (done := self.counters.generations) >= max_generations:
+            raise checkpoint.error(f"is beyond generation {done}, and {max_generations} are asked for")
+
+    def _reason_to_stop(self, state: State, max_generations: float, patience: int | None) -> str | None:
+        if self._search.reason != "generations" or self.counters.generations == max_generations:
+            return self._search.reason
+        if self._search.must_stop(1):
+            return "time_limit"
+        if patience and self.counters.stalled_generations >= patience and state.head >= state.promising:
+            return "patience"
+        return None
+
+    def _collect(self, state: State) -> None:
+        """Add the table's high-utility itemsets to the known ones, and bring `found` and the threshold up to date."""
+        measured, counters = measured_itemsets(state), self.counters
+        is_high = measured.units >= counters.threshold
+        counters.best_below_threshold = int(measured.units[~is_high].max(initial=counters.best_below_threshold))
+        known = merge_packed(self._known, measured.take(is_high))
+        itemsets = known.unpack(self._originals)
+        qualifying = self._constraints.satisfying(itemsets)
+        self.found = itemsets.take(qualifying)
+        is_top = np.zeros(len(known.units), bool)
+        if len(qualifying) >= self._max_count:
+            top = qualifying[np.argsort(-known.units[qualifying], kind="stable")[: self._max_count]]
+            is_top[top], threshold = True, int(known.units[top[-1]])
+            if len(qualifying) > self._max_count:  # from here on only a better itemset is of use, however many tie
+                counters.truncated, threshold = True, threshold + 1
+            counters.threshold = max(counters.threshold, threshold)
+        self._known = known.take(is_top | (known.units >= counters.threshold))
+
+
+@jax.jit
+def _enqueue(state: State, itemsets: jax.Array) -> State:
+    """Return `state` with packed `itemsets`, less any empty ones, queued to be explored."""
+    table, _ = insert(state.table, itemsets, itemsets.any(axis=1))
+    return state._replace(table=table, promising=table.size)

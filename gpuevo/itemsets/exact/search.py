@@ -4,17 +4,15 @@ Dense projections go to the device. The rest are split by their next item on the
 they are dense or done; that keeps sparse data sparse.
 """
 
-import functools
 import itertools
 from collections.abc import Generator, Iterator, Sequence
 
 import jax
 import numpy as np
 
-from gpuevo.itemsets.collecting import Collector
 from gpuevo.itemsets.exact import dense_search
-from gpuevo.itemsets.model import Finds
-from gpuevo.itemsets.projections import (
+from gpuevo.itemsets.exact.collecting import Collector
+from gpuevo.itemsets.exact.projections import (
     Extensions,
     Projections,
     children,
@@ -24,74 +22,89 @@ from gpuevo.itemsets.projections import (
     renumbered,
     subtree_bounds,
 )
-from gpuevo.itemsets.transactions import sums
+from gpuevo.itemsets.model import ItemsetArrays
+from gpuevo.itemsets.transactions import sum_by_group
 
-BATCH_ENTRIES = 2**17  # small enough to stay in the processor's cache
+# Small enough to stay in the processor's cache. A checkpoint's position counts batches, so it depends on this.
+BATCH_ENTRIES = 2**17
 
 
 def search(
-    whole: Projections,
+    root: Projections,
     originals: np.ndarray,
-    found: Collector,
+    collector: Collector,
     budget: int,
-    device: bool | None = None,
-    place: Sequence[int] = (),
+    use_device: bool | None = None,
+    position: Sequence[int] = (),
 ) -> Iterator[list[int] | None]:
-    """Give `found` every itemset of a `projections.root`, yielding whenever the search could be given up.
+    """Search depth first, and give `collector` every itemset that reaches its threshold.
 
-    Between batches it yields its place: how many it has taken at each depth. Given that `place`, and the same
-    threshold, budget and `device`, it finds just the rest. By default the device is used unless it is a CPU, where
-    merged projections beat matmuls.
+    Args:
+        root: The database, from `root_projection`.
+        originals: Each of its items' original number.
+        collector: Takes the itemsets, and holds the threshold and the constraints.
+        budget: The most device memory to take, in bytes.
+        use_device: Whether dense projections go to the device. By default they do unless it is a CPU, where merged
+            projections beat matmuls.
+        position: One that was yielded under the same threshold, budget and `use_device`. Only the rest is searched.
+
+    Yields:
+        Whenever the search could be given up: between batches its position, which is how many batches it has taken
+        at each depth, and otherwise `None`.
     """
-    device = jax.default_backend() != "cpu" if device is None else device
-    stack: list[Iterator[Projections]] = [iter([whole])]
-    taken, ahead = [0], list(place)
+    use_device = jax.default_backend() != "cpu" if use_device is None else use_device
+    constraints = collector.constraints
+    stack: list[Iterator[Projections]] = [iter([root])]
+    taken, to_replay = [0], list(position)
     while stack:
-        if ahead:  # on the way back to `place`, the last batch taken at each depth is split again
-            skipped = ahead.pop(0) - bool(ahead)
+        if to_replay:  # on the way back to `position`, the last batch taken at each depth is split again
+            skipped = to_replay.pop(0) - bool(to_replay)
             taken[-1] = sum(1 for _ in itertools.islice(stack[-1], skipped))
         if (batch := next(stack[-1], None)) is None:
             del stack[-1], taken[-1]
             continue
         taken[-1] += 1
-        if (short := found.wanted.min_length - batch.prefixes.shape[1]) > 1:
-            batch = batch.only(np.diff(batch.starts())[batch.row] >= short)
-        if batch is not whole:
-            batch = merged(pruned(batch, found.least, found.wanted.min_support))
-        if device:
-            batch = yield from _search_dense(batch, originals, None if ahead else found, budget)
+        if (items_needed := constraints.min_length - batch.prefixes.shape[1]) > 1:
+            batch = batch.only(np.diff(batch.starts())[batch.row] >= items_needed)
+        if batch is not root:
+            batch = merged(pruned(batch, collector.threshold, constraints.min_support))
+        if use_device:
+            batch = yield from _search_dense(batch, originals, None if to_replay else collector, budget)
         if len(batch.item):
-            added = extensions(batch)
-            if not ahead:
-                units = sums(added.of_entry, batch.base[batch.row] + batch.units, len(added.node))
-                finds = _finds(batch, added, np.flatnonzero(units >= found.least), units, originals)
-                found.add(finds.units, len(finds.items), functools.partial(Finds, *finds))
-            if batch.prefixes.shape[1] + 1 < found.wanted.max_length:
-                stack.append(children(batch, added, subtree_bounds(batch, added) >= found.least, BATCH_ENTRIES))
+            extended = extensions(batch)
+            if not to_replay:
+                collector.add(_high_utility_extensions(batch, extended, collector.threshold, originals))
+            if batch.prefixes.shape[1] + 1 < constraints.max_length:
+                promising = subtree_bounds(batch, extended) >= collector.threshold
+                stack.append(children(batch, extended, promising, BATCH_ENTRIES))
                 taken.append(0)
-        yield None if ahead else list(taken)
+        yield None if to_replay else list(taken)
 
 
 def _search_dense(
-    batch: Projections, originals: np.ndarray, found: Collector | None, budget: int
+    batch: Projections, originals: np.ndarray, collector: Collector | None, budget: int
 ) -> Generator[None, None, Projections]:
-    """Search on the device the projections that suit it, unless that is done already, and return the rest."""
+    """Search on the device the projections that suit it, and return the rest. With no `collector`, only skip them."""
     done = np.zeros(len(batch.prefixes), bool)
     sizes = np.bincount(batch.node, np.diff(batch.starts()), len(done))
-    for node in np.flatnonzero(sizes >= dense_search.FEWEST_ENTRIES):
+    for node in np.flatnonzero(sizes >= dense_search.MIN_ENTRIES):
         single = batch if len(done) == 1 else batch.only((batch.node == node)[batch.row])
         items = np.flatnonzero(np.bincount(single.item))
         if dense_search.suits(single, len(items), budget):
             done[node] = True
-            if found is None:
+            if collector is None:
                 continue
             single = single if len(items) == len(originals) else renumbered(single, items, len(originals))
-            problem = dense_search.build_problem(single, len(items))
-            yield from dense_search.search(problem, originals[batch.prefixes[node]], originals[items], found, budget)
+            dense, prefix = dense_search.build_dense(single, len(items)), originals[batch.prefixes[node]]
+            yield from dense_search.search(dense, prefix, originals[items], collector, budget)
     return batch.only(~done[batch.node][batch.row]) if done.any() else batch
 
 
-def _finds(batch: Projections, added: Extensions, kept: np.ndarray, units: np.ndarray, originals: np.ndarray) -> Finds:
-    itemsets = originals[np.column_stack([batch.prefixes[added.node[kept]], added.item[kept]])].astype(np.int32)
-    support = sums(added.of_entry, batch.weight[batch.row], len(units))[kept] if len(kept) else kept
-    return Finds(np.full(len(kept), itemsets.shape[1], np.int32), itemsets.ravel(), units[kept], support)
+def _high_utility_extensions(
+    batch: Projections, extended: Extensions, threshold: int, originals: np.ndarray
+) -> ItemsetArrays:
+    units = sum_by_group(extended.of_entry, batch.base[batch.row] + batch.units, len(extended.node))
+    kept = np.flatnonzero(units >= threshold)
+    items = originals[np.column_stack([batch.prefixes[extended.node[kept]], extended.item[kept]])].astype(np.int32)
+    support = sum_by_group(extended.of_entry, batch.weight[batch.row], len(units))[kept] if len(kept) else kept
+    return ItemsetArrays(np.full(len(kept), items.shape[1], np.int32), items.ravel(), units[kept], support)

@@ -1,5 +1,6 @@
 """`gpuevo itemsets`."""
 
+import dataclasses
 import enum
 import sys
 import time
@@ -8,8 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-import gpuevo
-from gpuevo.app.cli.console import before_the_search, print_status, set_up_jax
+from gpuevo.app.cli.console import print_status, set_up_jax
 from gpuevo.app.cli.options import (
     Checkpoint,
     Devices,
@@ -20,7 +20,6 @@ from gpuevo.app.cli.options import (
     Progress,
     Save,
     Seed,
-    TimeLimit,
 )
 from gpuevo.app.cli.reading_options import Decimal, Encoding, Header, Separator, Sheet, take_reading_options
 
@@ -42,7 +41,7 @@ def itemsets(
     file: Annotated[
         Path, Argument(metavar="FILE", help="An SPMF utility file, or a table of order lines; - for stdin.")
     ],
-    min_utility: Annotated[float | None, Option(help="The least that an itemset must be worth.")] = None,
+    min_utility: Annotated[float | None, Option(help="The minimum utility of an itemset.")] = None,
     min_share: Annotated[float | None, Option(help="The same, as a share of the total utility.")] = None,
     top_k: Annotated[int | None, Option(help="Find this many of the best instead.")] = None,
     method: Annotated[Method, Option(help="auto tries exact for half of the time limit, then evolves.")] = Method.auto,
@@ -58,14 +57,17 @@ def itemsets(
     min_length: Annotated[int, Option(help="The fewest items in an itemset.")] = 1,
     max_length: Annotated[int | None, Option(help="The most items in an itemset.")] = None,
     min_support: Annotated[int, Option(help="The fewest transactions that must hold it.")] = 1,
-    closed: Annotated[bool, Option("--closed", help="Only itemsets with no superset of equal support.")] = False,
+    closed: Annotated[bool, Option("--closed", help="Only closed itemsets: no superset has equal support.")] = False,
     max_itemsets: Annotated[int, Option(help="If more qualify, keep only this many of the best.")] = 3_000_000,
-    form: Annotated[Format, Option("--format", help="How to write the result.")] = Format.table,
+    output_format: Annotated[Format, Option("--format", help="How to write the result.")] = Format.table,
     show: Annotated[int, Option(min=0, help="The rows of the table. Other formats give every itemset.")] = 20,
     save: Save = None,
     generations: Generations = None,
     patience: Patience = None,
-    time_limit: TimeLimit = None,
+    time_limit: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="The most time to mine, compiling included. A short limit may be overrun."),
+    ] = None,
     memory_budget: MemoryBudget = None,
     devices: Devices = None,
     checkpoint: Checkpoint = None,
@@ -73,28 +75,31 @@ def itemsets(
     progress: Progress = True,
     as_json: Json = False,
 ) -> None:
-    """Find the sets of items that earn the most together."""
+    """Mine high-utility itemsets: the sets of items that earn the most together."""
     flags = dict(locals())
     if [min_utility, min_share, top_k].count(None) != 2:
         raise ValueError("give exactly one of --min-utility, --min-share and --top-k")
     set_up_jax()
     from gpuevo.app.cli.output import check_outputs
     from gpuevo.app.cli.reports.itemsets import write_itemsets
+    from gpuevo.app.mining.itemsets import MiningArguments, check_and_mine
+    from gpuevo.io.transactions import read_transactions
 
     check_outputs({"--save": save, "--checkpoint": checkpoint}, file)
     began = time.perf_counter()
     columns = {name: flags.pop(name) for name in ("order", "item", "quantity", "price")}
-    baskets = gpuevo.read_transactions(file, **columns, **take_reading_options(flags))
+    transactions = read_transactions(file, **columns, **take_reading_options(flags))
     read = time.perf_counter()
-    before_the_search(lambda: print_status(f"{baskets}; read in {read - began:.1f} s"))
-    found = gpuevo.mine_itemsets(
-        baskets, **{name: flags[name] for name in flags.keys() - {"file", "form", "show", "save", "as_json"}}
-    )
+    arguments = MiningArguments(**{field.name: flags[field.name] for field in dataclasses.fields(MiningArguments)})
+    description = f"{transactions}; read in {read - began:.1f} s"
+    found = check_and_mine(transactions, arguments, on_start=lambda: print_status(description))
     print_status(f"mined in {time.perf_counter() - read:.1f} s")
-    if as_json or form != Format.table:
+    if as_json or output_format != Format.table:
         print_status(found.summary())
     try:
         if save is not None:
-            gpuevo.save(found, save)
+            from gpuevo.app.saving.files import save as save_model
+
+            save_model(found, save)
     finally:
-        write_itemsets(found, Format.json if as_json else form, show, sys.stdout)
+        write_itemsets(found, Format.json if as_json else output_format, show, sys.stdout)

@@ -1,0 +1,157 @@
+"""Projected databases, many at once in flat arrays: pruning them, merging their rows, and splitting them.
+
+A prefix's projection holds the transactions that contain it, with only the items that may still be added.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuevo.itemsets.transactions import Transactions, sum_by_group
+
+TABLE_CELLS_PER_KEY = 8  # up to here, a table finds the distinct keys sooner than a sort
+
+
+class Projections(NamedTuple):
+    """The projections of some prefixes of one length. Entries are sorted by row, and then by item."""
+
+    prefixes: np.ndarray  # (nodes, length)
+    node: np.ndarray  # (rows,): the prefix that the row belongs to
+    base: np.ndarray  # (rows,): the prefix's utility in the row
+    weight: np.ndarray  # (rows,): the transactions merged into it
+    row: np.ndarray  # (entries,)
+    item: np.ndarray  # (entries,)
+    units: np.ndarray  # (entries,)
+
+    def only(self, kept: np.ndarray) -> "Projections":
+        """Return the entries where `kept` is true, and the rows that still have any."""
+        row = self.row[kept]
+        first = np.append(True, row[1:] != row[:-1])[: len(row)]
+        rows = row[first]
+        return Projections(
+            self.prefixes,
+            self.node[rows],
+            self.base[rows],
+            self.weight[rows],
+            np.cumsum(first) - 1,
+            self.item[kept],
+            self.units[kept],
+        )
+
+    def starts(self) -> np.ndarray:
+        """Return each row's first entry, and after them the number of entries."""
+        return np.append(0, np.cumsum(np.bincount(self.row, minlength=len(self.node))))
+
+
+class Extensions(NamedTuple):
+    """Each prefix with each item of its projection added."""
+
+    of_entry: np.ndarray  # (entries,): the extension that an entry counts towards
+    node: np.ndarray  # (extensions,)
+    item: np.ndarray  # (extensions,)
+
+
+def unpruned(transactions: Transactions) -> Projections:
+    """Return the projection of the empty prefix."""
+    zeros = np.zeros(len(transactions), np.int64)
+    entries = transactions.rows, transactions.items, transactions.units
+    return Projections(np.empty((1, 0), np.int32), zeros, zeros, zeros + 1, *entries)
+
+
+def renumbered(database: Projections, originals: np.ndarray, item_count: int) -> Projections:
+    """Return `database` with item `originals[i]`, of `item_count`, called i, and without any other item."""
+    numbers = np.full(item_count, -1, np.int32)
+    numbers[originals] = np.arange(len(originals))
+    database = database._replace(item=numbers[database.item]).only(numbers[database.item] >= 0)
+    order = np.argsort(database.row * len(originals) + database.item, kind="stable")
+    return database._replace(item=database.item[order], units=database.units[order])
+
+
+def extensions(batch: Projections) -> Extensions:
+    """Return the distinct pairs of a prefix and an item of its projection."""
+    width = int(batch.item.max(initial=0)) + 1
+    keys = batch.node[batch.row] * width + batch.item
+    if (cells := len(batch.prefixes) * width) <= TABLE_CELLS_PER_KEY * len(keys):
+        present = np.zeros(cells, bool)
+        present[keys] = True
+        distinct, of_entry = np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
+    else:
+        distinct, of_entry = np.unique(keys, return_inverse=True)
+    return Extensions(of_entry, *np.divmod(distinct, width))
+
+
+def pruned(batch: Projections, threshold: int, min_support: int) -> Projections:
+    """Drop from each projection the items whose local utility (EFIM's bound) is below `threshold`.
+
+    A row counts for its prefix and its positive utilities, and never for less than zero, since a longer itemset
+    may not cover it. That keeps the bound valid for negative utilities.
+    """
+    of_entry, nodes, _ = extensions(batch)
+    bounds = np.maximum(batch.base + sum_by_group(batch.row, np.maximum(batch.units, 0), len(batch.node)), 0)
+    promising = sum_by_group(of_entry, bounds[batch.row], len(nodes)) >= threshold
+    if min_support > 1:
+        promising &= sum_by_group(of_entry, batch.weight[batch.row], len(nodes)) >= min_support
+    return batch.only(promising[of_entry])
+
+
+def merged(batch: Projections) -> Projections:
+    """Merge transactions: sum the rows of one projection that hold the same items."""
+    return merged_with_rows(batch)[0]
+
+
+def merged_with_rows(batch: Projections) -> tuple[Projections, np.ndarray]:
+    """Return what `merged` does, and the row that each of the old ones went into."""
+    rows = np.arange(len(batch.node))
+    unmerged = batch, rows
+    if not len(batch.node):
+        return unmerged
+    starts = batch.starts()
+    lengths = np.diff(starts)
+    hashes = np.add.reduceat(_hash(np.arange(batch.item.max() + 1))[batch.item], starts[:-1]) + _hash(~batch.node)
+    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    if len(firsts) == len(hashes):
+        return unmerged
+    first_equal_row = firsts[groups]
+    if (lengths != lengths[first_equal_row]).any() or (batch.node != batch.node[first_equal_row]).any():
+        return unmerged  # two hashes collided; merging only saves time, so do without
+    target_entry = np.arange(len(batch.row)) + (starts[first_equal_row] - starts[:-1])[batch.row]
+    if (batch.item != batch.item[target_entry]).any():
+        return unmerged
+    base, weight = (sum_by_group(first_equal_row, values, len(hashes)) for values in (batch.base, batch.weight))
+    summed = batch._replace(base=base, weight=weight, units=sum_by_group(target_entry, batch.units, len(target_entry)))
+    first = first_equal_row == rows
+    return summed.only(first[batch.row]), (np.cumsum(first) - 1)[first_equal_row]
+
+
+def _hash(values: np.ndarray) -> np.ndarray:
+    """Hash integers to 64 bits, in the manner of SplitMix64. A row's hash is the sum of its items'."""
+    words = (values.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(0x632BE59BD9B4E019)
+    words = (words ^ (words >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    return words ^ (words >> np.uint64(29))
+
+
+def subtree_bounds(batch: Projections, extended: Extensions) -> np.ndarray:
+    """Return each extension's subtree utility (EFIM's bound), which no longer itemset under it exceeds."""
+    running = np.cumsum(np.maximum(batch.units, 0))  # it may wrap around, but its differences are right
+    last = (batch.starts()[1:] - 1)[batch.row]
+    bounds = np.maximum(batch.base[batch.row] + batch.units + (running[last] - running), 0)
+    return sum_by_group(extended.of_entry, bounds * (last > np.arange(len(last))), len(extended.node))
+
+
+def children(batch: Projections, extended: Extensions, chosen: np.ndarray, max_entries: int) -> Iterator[Projections]:
+    """Yield the projections of the `chosen` extensions, in batches of about `max_entries`."""
+    remaining = batch.starts()[1:][batch.row] - np.arange(len(batch.row)) - 1
+    entries = np.flatnonzero(chosen[extended.of_entry] & (remaining > 0))
+    owners = extended.of_entry[entries]
+    sizes = sum_by_group(owners, remaining[entries], len(chosen))
+    pieces = ((np.cumsum(sizes) - sizes) // max_entries)[owners]
+    for piece in np.unique(pieces):
+        heads = entries[pieces == piece]
+        parents, node = np.unique(extended.of_entry[heads], return_inverse=True)
+        row = np.repeat(np.arange(len(heads)), remaining[heads])
+        sources = np.arange(len(row)) + (heads + 1 - (np.cumsum(remaining[heads]) - remaining[heads]))[row]
+        prefixes = np.column_stack([batch.prefixes[extended.node[parents]], extended.item[parents].astype(np.int32)])
+        rows = batch.row[heads]
+        base = batch.base[rows] + batch.units[heads]
+        yield Projections(prefixes, node, base, batch.weight[rows], row, batch.item[sources], batch.units[sources])

@@ -1,0 +1,288 @@
+"""The search behind `mine_itemsets`: exact search, evolution, or one and then the other."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from gpuevo.engine.checkpoints.checkpoint import Checkpoint
+from gpuevo.engine.progress import progress_bar
+from gpuevo.engine.search import Search, searching
+from gpuevo.itemsets.constraints import Constraints
+from gpuevo.itemsets.evolution.building import build_baskets
+from gpuevo.itemsets.evolution.driver import Evolution
+from gpuevo.itemsets.exact import search as exact
+from gpuevo.itemsets.exact.collecting import Collector
+from gpuevo.itemsets.exact.projections import unpruned
+from gpuevo.itemsets.exact.twu import promising_items, root_projection, twu
+from gpuevo.itemsets.genome import distinct_rows, pack_on_host
+from gpuevo.itemsets.model import ItemsetArrays, Itemsets, concatenate_itemsets
+from gpuevo.itemsets.transactions import LARGEST_TOTAL, Transactions, sum_by_group
+
+AUTO_SECONDS = 300  # the default time limit of "auto"
+EXACT_SHARE = 0.5  # of that method's time limit, after which exact search gives way to evolution
+FINISHING_SHARE = 0.1  # of the time limit, left for sorting what evolution found
+BEST_UTILITY_SECONDS = 3  # spent on finding the best utility when nothing reaches the threshold
+MAX_TOTAL_LENGTH = 60_000_000  # items in all itemsets together, which is what takes memory and time
+LENGTH_MARGIN = 4  # past that limit, the best itemsets are taken to be this many times as long as those seen
+NOTES = {
+    "proved": "exact search proved that none is missing",
+    "interrupt": "the search was interrupted",
+    "time_limit": "the time limit was reached",
+    "memory": "the table of itemsets outgrew memory_budget",
+    "patience": "evolution stopped finding more, which is no proof",
+    "generations": "evolution ran its generations, which is no proof",
+}
+
+Advance = Callable[[int, float], None]  # moves a progress bar
+
+
+class Query(NamedTuple):
+    """Which itemsets to mine.
+
+    Attributes:
+        threshold: The minimum utility, in units of the last decimal.
+        constraints: What else they must satisfy.
+        max_count: How many of the best to keep.
+        is_top_k: Whether that many were asked for. Otherwise it is a limit, and an answer cut to it is incomplete.
+    """
+
+    threshold: int
+    constraints: Constraints
+    max_count: int
+    is_top_k: bool
+
+
+class EvolutionOptions(NamedTuple):
+    """How to evolve, if the method comes to that."""
+
+    key: jax.Array
+    generations: int | None
+    patience: int | None
+    mesh: Mesh | None
+
+
+class _ExactOutcome(NamedTuple):
+    """How exact search ended. The fields are part of the checkpoint format."""
+
+    reason: str
+    max_count: int
+    truncated: bool
+
+
+class _ExactPosition(NamedTuple):
+    """How far exact search has come. The fields are part of the checkpoint format."""
+
+    backend: str  # a GPU and a CPU split the search differently, so a position holds only on its own
+    batches: list[int]  # taken at each depth
+
+
+def mine(
+    transactions: Transactions,
+    query: Query,
+    method: str,
+    options: EvolutionOptions,
+    *,
+    budget: int,
+    time_limit: float | None,
+    progress: bool,
+    checkpoint: Checkpoint | None,
+    on_start: Callable[[], None] | None,
+) -> Itemsets:
+    """Mine the itemsets that `query` asks for.
+
+    Args:
+        transactions: The database.
+        query: Which itemsets to mine.
+        method: `"exact"`, `"evolve"` or `"auto"`.
+        options: How to evolve.
+        budget: The most device memory to take, in bytes.
+        time_limit: The most seconds to take, or `None` for the method's default.
+        progress: Whether to show progress on standard error.
+        checkpoint: One that has been checked against the settings and the data.
+        on_start: Called just before the search.
+
+    Returns:
+        The itemsets, with a note on why the search ended.
+    """
+    if time_limit is None and method == "auto" and options.generations is None:
+        time_limit = AUTO_SECONDS
+    with searching(time_limit, progress, checkpoint, on_start) as search:
+        miner = _Miner(transactions, query, budget, search)
+        if method == "exact":
+            reason = miner.search_or_restore(search.time_limit, evolves_next=False)
+        elif method == "evolve":
+            reason = miner.evolve(options)
+        else:
+            seconds = EXACT_SHARE * (AUTO_SECONDS if time_limit is None else search.time_limit)
+            if (reason := miner.search_or_restore(seconds, evolves_next=True)) == "time_limit":
+                reason = miner.evolve(options)
+        best_utility = 0 if miner.found.size else miner.best_utility(search_again=reason == "proved")
+    return miner.result(reason, best_utility)  # sorting is slow, so it waits until the checkpoint is written
+
+
+class _Miner:
+    """One call's searches, and the itemsets that they pass on to each other. Each search returns a key of `NOTES`."""
+
+    def __init__(self, transactions: Transactions, query: Query, budget: int, search: Search) -> None:
+        self.transactions, self.query, self.budget, self.search = transactions, query, budget, search
+        self.found = ItemsetArrays.empty()
+        self.max_count = query.max_count  # lowered if the itemsets are very long
+        self.truncated = False  # whether more qualify than are kept
+        self.best_below_threshold = 0
+        self.timeline: list[tuple[float, int]] = [(0.0, 0)]
+        self.began = time.perf_counter()
+
+    def search_or_restore(self, seconds: float, evolves_next: bool) -> str:
+        """Search exactly, unless the checkpoint holds how that ended."""
+        checkpoint = self.search.checkpoint
+        if checkpoint is not None and "exact" in checkpoint.entries:
+            self.found = checkpoint.restore("finds", ItemsetArrays.empty())
+            reason, self.max_count, self.truncated = _ExactOutcome(**checkpoint.entries["exact"])
+            self._record_count(time.perf_counter(), self.found.size)
+            if "evolution" not in checkpoint.entries:
+                checkpoint.announce_resume(0)
+            return reason
+        reason = self.search_exactly(seconds)
+        if checkpoint is not None and (reason == "proved" or (reason == "time_limit" and evolves_next)):
+            checkpoint.store("finds", self.found)
+            checkpoint.entries["exact"] = _ExactOutcome(reason, self.max_count, self.truncated)._asdict()
+        return reason
+
+    def search_exactly(self, seconds: float) -> str:
+        """Search for at most `seconds`: for all that qualify, or if those are too many, for the best."""
+        deadline = time.perf_counter() + seconds
+        with progress_bar("searching", None, self.search.progress, "itemsets") as advance:
+            if self.query.is_top_k:
+                reason = self._search_top_k(deadline, advance)
+            elif (reason := self._exact_pass(self.query.threshold, None, deadline, advance)) == "too_many":
+                self.truncated = True
+                reason = self._search_top_k(deadline, advance)
+        self._record_count(time.perf_counter(), self.found.size)
+        return reason
+
+    def evolve(self, options: EvolutionOptions) -> str:
+        """Evolve from the itemsets found so far."""
+        threshold, constraints = self._raised_threshold(), self.query.constraints
+        originals = promising_items(self.transactions, threshold, constraints.min_support, None)
+        if not len(originals):
+            return "proved"  # no item's TWU reaches the threshold
+        data = build_baskets(self.transactions, originals, threshold, self.budget, options.mesh)
+        self.search.time_limit *= 1 - FINISHING_SHARE
+        evolution = Evolution(
+            self.search, options.key, data, originals, constraints, self.max_count, self.budget, self._record_count
+        )
+        reason = evolution.run(self.found, options.generations, options.patience)
+        self.found, self.best_below_threshold = evolution.found, evolution.counters.best_below_threshold
+        self.truncated |= evolution.counters.truncated and not self.query.is_top_k
+        return reason
+
+    def best_utility(self, search_again: bool) -> int:
+        """Return the highest utility known, for when nothing qualifies. A short search for the top 1 may improve it."""
+        quiet = dataclasses.replace(self.search, progress=False)
+        top_one = _Miner(self.transactions, Query(1, self.query.constraints, 1, is_top_k=True), self.budget, quiet)
+        if search_again:
+            top_one.search_exactly(BEST_UTILITY_SECONDS)
+        best = int(top_one.found.units.max(initial=self.best_below_threshold or -LARGEST_TOTAL))
+        return max(best, int(self._item_utilities().max()) if self.query.constraints.allow_all else 0)
+
+    def result(self, reason: str, best_utility: int) -> Itemsets:
+        """Return the answer of a search that ended for `reason`."""
+        proved, found, note = reason == "proved", self.found.top(self.max_count), NOTES[reason]
+        if self.truncated:
+            which = "best" if proved else "best seen"
+            note = f"too many itemsets qualify, and only the {found.size:,} {which} are kept"
+        elif self.query.is_top_k and proved:
+            note = "exact search proved that no other itemset is worth more than the last"
+        return Itemsets.of(found, self.transactions, proved and not self.truncated, note, best_utility, self.timeline)
+
+    def _search_top_k(self, deadline: float, advance: Advance) -> str:
+        """Find the `max_count` best by halving the threshold until enough qualify: a high one is cheap to try."""
+        lowest, earlier, item_count = self._raised_threshold(), self.found, len(self.transactions.names)
+        threshold = int(twu(unpruned(self.transactions), item_count).max())
+        while True:
+            threshold = max(threshold // 2, lowest)
+            reason = self._exact_pass(threshold, self.max_count, deadline, advance)
+            if reason != "proved":
+                self.found = _without_repeats(concatenate_itemsets([earlier, self.found]), item_count)
+            if reason != "proved" or self.found.size >= self.max_count or threshold == lowest:
+                return reason
+            if earlier.size <= self.max_count:
+                earlier = self.found
+
+    def _exact_pass(self, threshold: int, top_k: int | None, deadline: float, advance: Advance) -> str:
+        """Search once under `threshold`. Without a `top_k`, this may also end for the reason "too_many"."""
+        collector, reason = Collector(threshold, self.query.constraints, top_k), None
+        # A search for the top k raises its threshold as it goes, so that a position cannot be replayed.
+        checkpoint = self.search.checkpoint if top_k is None else None
+        resumed_at = [] if checkpoint is None else _restore_position(checkpoint, collector)
+        root, originals = root_projection(self.transactions, threshold, self.query.constraints.min_support)
+        for position in exact.search(root, originals, collector, self.budget, position=resumed_at):
+            advance(0, collector.count)
+            reason = self._reason_to_stop(collector, deadline)
+            if checkpoint is not None and position and reason != "too_many" and (checkpoint.is_due or reason):
+                _save_position(checkpoint, collector, position)
+            if reason is not None:
+                break
+        self.found = collector.itemsets()
+        for moment, count in collector.timeline:
+            self._record_count(moment, count)
+        return reason or "proved"
+
+    def _reason_to_stop(self, collector: Collector, deadline: float) -> str | None:
+        """Return why an exact pass must end, if it must. If its itemsets are too long, lower `max_count` too."""
+        if self.search.interrupted.is_set():
+            return "interrupt"
+        if collector.top_k is None and collector.count > self.max_count:
+            return "too_many"
+        if collector.top_k is None and collector.total_length > MAX_TOTAL_LENGTH:
+            fitting = collector.count * MAX_TOTAL_LENGTH // (LENGTH_MARGIN * collector.total_length)
+            self.max_count = collector.top_k = max(fitting, 1)
+            return "too_many"
+        return "time_limit" if time.perf_counter() > deadline else None
+
+    def _raised_threshold(self) -> int:
+        """Return a utility that the `max_count` best are known to reach, or else the query's threshold."""
+        units = self.found.units
+        if len(units) < self.max_count and self.query.constraints.allow_all:
+            units = self._item_utilities()
+        if len(units) < self.max_count:
+            return self.query.threshold
+        return max(self.query.threshold, int(np.partition(units, -self.max_count)[-self.max_count]))
+
+    def _item_utilities(self) -> np.ndarray:
+        return sum_by_group(self.transactions.items, self.transactions.units, len(self.transactions.names))
+
+    def _record_count(self, moment: float, count: int) -> None:
+        """Add to the timeline, and charge the search with the wall-clock time so far, which includes compiling."""
+        self.search.seconds = moment - self.began
+        _, last_count = self.timeline[-1]
+        self.timeline.append((self.search.seconds, min(max(count, last_count), self.max_count)))
+
+
+def _save_position(checkpoint: Checkpoint, collector: Collector, position: list[int]) -> None:
+    checkpoint.store("finds", collector.itemsets())
+    checkpoint.entries["position"] = _ExactPosition(jax.default_backend(), position)._asdict()
+    checkpoint.save()
+
+
+def _restore_position(checkpoint: Checkpoint, collector: Collector) -> list[int]:
+    """Give `collector` the itemsets that an unfinished search stored, and return its position; or else the start."""
+    if "position" not in checkpoint.entries:
+        return []
+    position = _ExactPosition(**checkpoint.entries["position"])
+    if position.backend != jax.default_backend():
+        return []
+    collector.add(checkpoint.restore("finds", ItemsetArrays.empty()))
+    checkpoint.announce_resume(0)
+    return position.batches
+
+
+def _without_repeats(itemsets: ItemsetArrays, item_count: int) -> ItemsetArrays:
+    present = np.bincount(itemsets.items, minlength=item_count) > 0
+    words = pack_on_host(itemsets.lengths, (np.cumsum(present) - 1)[itemsets.items], max(int(present.sum()), 1))
+    return itemsets.take(distinct_rows(words))
