@@ -22,8 +22,6 @@ from gpuevo.tables.frames import Frame
 from gpuevo.tables.schema import Schema
 from gpuevo.text import format_list
 
-MIN_COLUMN_TESTS = 3  # one threshold, with missing values on either side of it, and "is missing"
-
 
 class LocalRows(NamedTuple):
     """This process's part of a table."""
@@ -57,7 +55,7 @@ def prepare_table(
     class_rows = pieces.count_labels(rows.labels, len(rows.classes))
     weights = class_weights(class_weight, rows.classes, np.sum(gather_from_hosts(mesh, class_rows), axis=0))
     columns = len(rows.frame.columns if schema is None else schema.columns)
-    required = MIN_COLUMN_TESTS * columns + 1 if schema is None else int(schema.first_tests[-1])
+    required = candidates.MIN_COLUMN_TESTS * columns + 1 if schema is None else int(schema.first_tests[-1])
     capacity = max_tests(budget, row_bytes, rows.total_rows, columns, len(rows.classes), required)
     if schema is None:
         chosen = choose_columns(rows, categorical, capacity, mesh)

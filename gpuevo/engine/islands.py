@@ -141,7 +141,7 @@ class Islands:
         each = jax.vmap(work, (None, None, *[0] * len(own)))
         if self.mesh is not None:
             if find_mesh(data) is not None:
-                raise ValueError("spread either the rows or the islands over a mesh, not both")
+                raise ValueError("shard either the rows or the islands over a mesh, not both")
             if self.count % self.mesh.size:
                 raise ValueError(f"count must be a multiple of the mesh's {self.mesh.size} devices, not {self.count}")
             specs = (PartitionSpec(), PartitionSpec(), *[PartitionSpec(AXIS)] * len(own))

@@ -132,9 +132,8 @@ class Covering(ClassifierSearch):
         children = jax.vmap(lambda child: drop_redundant_rules(recount(data, child)))(children)
         child_fitness = self._fitness_of(data, children)
 
-        threshold = acceptance_threshold(
-            surviving, fitness, annealed_temperature(self.temperature * self.alpha, self.cooling, state.age)
-        )
+        temperature = annealed_temperature(self.temperature * self.alpha, self.cooling, state.age)
+        threshold = acceptance_threshold(surviving, fitness, temperature)
         accepted = (child_fitness >= threshold) & ~jax.vmap(self._violations, (None, 0))(data, children).any(axis=1)
         genomes, fitness = tree_where(accepted, (children, child_fitness), (parents, fitness))
         metrics = Metrics(fitness.max(), fitness.mean(), fitness.max())
@@ -151,11 +150,8 @@ class Covering(ClassifierSearch):
             `state` with the counts and fitness of `data`.
         """
         require_table(data)
-        if not isinstance(state, State) or state.genomes.literals.shape != (
-            self.population,
-            round_up(self.max_rules, GROUP),
-            self.rule_length,
-        ):
+        expected = (self.population, round_up(self.max_rules, GROUP), self.rule_length)
+        if not isinstance(state, State) or state.genomes.literals.shape != expected:
             raise ValueError("the run to resume has another algorithm, population, max_rules or rule_length")
 
         def recounted(genome: Genome) -> Genome:

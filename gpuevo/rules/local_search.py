@@ -103,25 +103,19 @@ def hill_climb(
     own_class, slots = jnp.arange(table.classes) == label, jnp.arange(len(literals))
 
     def step(carry: tuple, uniforms: tuple) -> tuple[tuple, None]:
-        literals, now, best = carry
-        slot_draw, adding_draw, test_draw, nearby_draw = expand_uniform(uniforms[0], 4)
+        (literals, now, best), (own_draw, shared_draw) = carry, uniforms
+        slot_draw, adding_draw, test_draw, nearby_draw = expand_uniform(own_draw, 4)
         used = literals > 0
         growing = (now.fixed <= now.broken) & ~used.all()
-        slot = categorical(
-            slot_draw, jnp.where((growing | (adding_draw < ADDING_SHARE) | ~used.any()) & ~used.all(), ~used, used)
-        )
+        adding = (growing | (adding_draw < ADDING_SHARE) | ~used.any()) & ~used.all()
+        slot = categorical(slot_draw, jnp.where(adding, ~used, used))
         others = cover(sample, jnp.where(slots == slot, 0, literals))
         tilt = jnp.where(growing & own_class, now.broken / jnp.maximum(now.fixed, 1), 1)
         target = lax.optimization_barrier(
             SplitTarget(affected & others, own_rows, context.class_weight * tilt, jnp.bool_(True))
         )
-        test = best_test(
-            test_draw,
-            uniforms[1],
-            table,
-            target,
-            jnp.where(used[slot] & (nearby_draw < NEARBY_SHARE), literals[slot] >> 1, -1),
-        )
+        near = jnp.where(used[slot] & (nearby_draw < NEARBY_SHARE), literals[slot] >> 1, -1)
+        test = best_test(test_draw, shared_draw, table, target, near)
 
         passing = sample_bitmaps(table, test)
         options = jnp.where(slots == slot, jnp.stack([2 * test, 2 * test + 1, 0])[:, None], literals)
@@ -139,8 +133,6 @@ def hill_climb(
         literals, now = tree_where(growing | (outcome.gain >= now.gain), (option, outcome), (literals, now))
         return (literals, now, tree_where(now.gain >= best[1], (literals, now.gain), best)), None
 
-    uniforms = (
-        expand_uniform(uniform, STEPS),
-        expand_uniform(screening, STEPS),
-    )  # kept apart, so that `vmap` leaves the screening shared
+    # Kept apart, so that `vmap` leaves the screening shared.
+    uniforms = expand_uniform(uniform, STEPS), expand_uniform(screening, STEPS)
     return lax.scan(step, (literals, start, (literals, start.gain)), uniforms)[0][2]

@@ -15,6 +15,8 @@ from gpuevo.tables.frames import Factors, Frame, as_numbers, factorize, is_decla
 from gpuevo.tables.pieces import PIECE_ROWS, in_pieces, in_threads, piece_rows
 from gpuevo.tables.thresholds import SUBSAMPLE_ROWS, choose_thresholds
 
+MIN_COLUMN_TESTS = 3  # one threshold, with missing values on either side of it, and "is missing"
+
 
 @dataclasses.dataclass
 class ColumnSummary:
@@ -59,10 +61,9 @@ def summarize_columns(
     parts: dict[int, list[ColumnSummary | None]] = {position: [] for position in positions}
     tasks = ((position, at, raw) for at, raws in pieces for position, raw in zip(positions, raws, strict=True))
     for position, part in in_threads(summarize, tasks):
-        # Categories are joined as they come, or a column of identifiers would be held whole.
-        parts[position] = (
-            [merge_summaries([*parts[position], part])] if part.categories is not None else [*parts[position], part]
-        )
+        parts[position].append(part)
+        if part.categories is not None:  # merged as they come, or a column of identifiers would be held whole
+            parts[position] = [merge_summaries(parts[position])]
     return [merge_summaries(parts[position]) for position in positions]
 
 
@@ -111,11 +112,10 @@ def choose_candidates(
         if summary.categories is not None:
             # What the subsample lacks is added once each, so that a rare category still has a code.
             absent = np.setdiff1d(np.arange(-summary.has_missing, len(summary.categories)), summary.subsample)
-            values, classes = (
-                Factors(summary.categories, np.append(summary.subsample, absent)),
-                np.pad(labels, (0, len(absent))),
-            )
-            messages.extend([] if position in declared else category_warnings(name, values))
+            values = Factors(summary.categories, np.append(summary.subsample, absent))
+            classes = np.pad(labels, (0, len(absent)))
+            if position not in declared:
+                messages.extend(category_warnings(name, values))
             whole = categorical_column(name, values, classes, 2 * MOST_CODES)
             return (
                 lambda limit: whole if whole.test_count <= limit else categorical_column(name, values, classes, limit)
@@ -152,4 +152,4 @@ def _fair_share(wanted: Iterable[int], capacity: int) -> int:
         if need > (share := math.floor(capacity / (len(needs) - served))):
             return share
         capacity -= need
-    return max(needs[-1], 3)
+    return max(needs[-1], MIN_COLUMN_TESTS)

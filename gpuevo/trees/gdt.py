@@ -115,23 +115,20 @@ class GDT(TreeSearch):
         tests = tree_where(mutation_draws < self.mutation_rate, mutated, parents.tests)
         tests = tree_where(crossover_draws < self.crossover_rate, crossed, tests)
 
-        threshold = acceptance_threshold(
-            surviving, fitness, annealed_temperature(self.temperature, self.cooling, state.age)
-        )
+        temperature = annealed_temperature(self.temperature, self.cooling, state.age)
+        threshold = acceptance_threshold(surviving, fitness, temperature)
         if data.huge and self.fitness is None:
             tests = tree_where(self._optimistic_fitness(data.estimate(), tests) >= threshold, tests, parents.tests)
         children, child_fitness = self._pruned(data, recount(data, tests, parents))
-        return self._finish(
-            *tree_where(child_fitness >= threshold, (children, child_fitness), (parents, fitness)), state
-        )
+        survivors = tree_where(child_fitness >= threshold, (children, child_fitness), (parents, fitness))
+        return self._finish(*survivors, state)
 
     def _optimistic_fitness(self, sample: Table, tests: jax.Array) -> jax.Array:
         """Return an upper confidence bound on each tree's fitness, from the sample. Most children need no more."""
         pruned = jax.vmap(prune, (None, 0, None, None))(sample, recount(sample, tests), self.alpha, 1)
         tallies = jax.vmap(tally_tree, (None, 0))(sample, pruned)
-        return penalized_accuracy(
-            tallies._replace(accuracy=upper_confidence_bound(sample, tallies.accuracy)), self.alpha
-        )
+        optimistic = tallies._replace(accuracy=upper_confidence_bound(sample, tallies.accuracy))
+        return penalized_accuracy(optimistic, self.alpha)
 
 
 GDT.register(PaperGDT)  # `isinstance(GDT.paper(), GDT)`, though neither inherits from the other

@@ -16,7 +16,7 @@ from gpuevo.engine.search import Search
 from gpuevo.rules.covering import Covering
 from gpuevo.trees.gdt import GDT
 
-PATH_LENGTH = 7
+PATH_LENGTH = 7  # alphas, at most
 HIGHEST_ALPHA = 0.75  # times sqrt(baseline error / rows): about what the luckiest test gains on pure noise
 LOWEST_ALPHA_ROWS = 0.2  # no alpha costs less than this many rows
 BEYOND_CHANCE = 3.0  # standard errors by which held-out predictions must agree with the labels
@@ -28,6 +28,8 @@ FIRST_FOLD = "fold 0"  # the name under which its latest result is stored
 
 
 class PathPoint(NamedTuple):
+    """How the folds' models did at one alpha."""
+
     alpha: float
     accuracy: float  # on held-out rows, by class weight
     size: float
@@ -78,9 +80,8 @@ def choose_alpha(
     def held_out_tally(label: str, fold: int, at_alpha: GDT | Covering) -> list[Any]:
         (training, held_out), key = folds[fold], jax.random.key((seed + 1 + fold) % 2**32)
         earlier = search.stored_result(f"fold {fold}", at_alpha, training)
-        search.store_result(
-            f"fold {fold}", result := search.run(label, key, at_alpha, training, generations, resume=earlier)
-        )
+        result = search.run(label, key, at_alpha, training, generations, resume=earlier)
+        search.store_result(f"fold {fold}", result)
         tallied = jax.device_get(at_alpha.tally(result.state, held_out))
         return [tallied.confusion.tolist(), int(tallied.size)]
 

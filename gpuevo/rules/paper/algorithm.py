@@ -152,11 +152,8 @@ class PGA:
             `state` with the counts and fitness of `data`.
         """
         require_table(data)
-        if not isinstance(state, State) or state.genes.active.shape != (
-            data.classes,
-            self.population,
-            len(data.tests.grid),
-        ):
+        expected = (data.classes, self.population, len(data.tests.grid))
+        if not isinstance(state, State) or state.genes.active.shape != expected:
             raise ValueError("the run to resume has another algorithm, population or table")
         return self._counted(state.genes, data)
 
