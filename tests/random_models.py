@@ -1,4 +1,4 @@
-"""Trees, rule lists and itemsets made by chance, with no search and so nothing to compile."""
+"""Random trees, rule lists and itemsets, built with no search and so with nothing to compile."""
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,7 @@ def awkward_table():
         town=[AWKWARD[row % len(AWKWARD)] for row in range(len(X))],
     )
     labels = dict(zip(sorted(set(y)), [AWKWARD[0], AWKWARD[5], AWKWARD[6]], strict=True))
-    return X.set_axis([AWKWARD[place] for place in (0, 1, 7, 6, 8, 9, 2, 11)], axis=1), y.map(labels)
+    return X.set_axis([AWKWARD[index] for index in (0, 1, 7, 6, 8, 9, 2, 11)], axis=1), y.map(labels)
 
 
 def _random_tests(rng, schema, count):
@@ -80,7 +80,7 @@ def random_itemsets(seed, count, names=("tea", "milk", "=1+1", 7, "größe"), lo
     items = (np.repeat(rng.integers(len(names), size=count), lengths) + steps) % len(names)
     finds = Finds(lengths, items, rng.integers(10**6, size=count), rng.integers(1, 99, count))
     source = Transactions(*np.zeros((3, 0), int), 0, list(names), 2, list(range(1, len(names) + 1)))
-    return Itemsets.of(finds, source, False, "made by chance", 12, [(0.25, count // 2), (0.5, count)])
+    return Itemsets.of(finds, source, False, "random", 12, [(0.25, count // 2), (0.5, count)])
 
 
 def as_estimator(model, **parameters):
@@ -101,10 +101,10 @@ def edge_rows(model, X):
         if isinstance(column, NumericColumn):
             on = [bound for each in ranges if each.name == column.name for bound in (each.low, each.high)]
             on = np.array([bound for bound in on if bound is not None])
-            odd = np.concatenate([on, on, np.nextafter(on, np.inf), [np.nan, np.nan, np.inf, -np.inf]])
+            edge_values = np.concatenate([on, on, np.nextafter(on, np.inf), [np.nan, np.nan, np.inf, -np.inf]])
         else:
-            odd = np.array([None, "never seen"], object)
-        usual = X[column.name].to_numpy(odd.dtype)
-        cells = np.where(rng.random(len(X)) < 0.4, rng.choice(odd, len(X)), usual)
-        columns[column.name] = pd.Series(cells, dtype=odd.dtype)
+            edge_values = np.array([None, "never seen"], object)
+        usual = X[column.name].to_numpy(edge_values.dtype)
+        cells = np.where(rng.random(len(X)) < 0.4, rng.choice(edge_values, len(X)), usual)
+        columns[column.name] = pd.Series(cells, dtype=edge_values.dtype)
     return pd.DataFrame(columns)

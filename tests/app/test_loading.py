@@ -15,7 +15,7 @@ import gpuevo
 from gpuevo.app.cli.reports.itemsets import write_itemsets
 from gpuevo.app.saving import documents, itemsets
 from gpuevo.app.saving.kinds import KINDS
-from gpuevo.app.saving.values import SPELLINGS
+from gpuevo.app.values import CODECS
 from gpuevo.tables.columns import NumericColumn
 
 FILES = {kind: (ROOT / "tests" / "fixtures" / f"{kind}_v1.json").read_bytes() for kind in KINDS}
@@ -25,7 +25,7 @@ TEXTS = [
     *["real", "colour", "number", "category", "position", "str", "int8", "float16", "datetime64[s]", "class 1", "red"],
     *["close[1] > 0", "close", "a > (", "event", "down", "next_open"],
 ]
-NAMES = [*SPELLINGS, "tuple", "pandas.Interval", "dict", "in", "not_in", "above", "or_missing", "missing_as", "ids"]
+NAMES = [*CODECS, "tuple", "pandas.Interval", "dict", "in", "not_in", "above", "or_missing", "missing_as", "ids"]
 scalars = st.sampled_from([None, True, False, 0, 1, -1, 2, 2**40, 2**63, 10**29, 0.5, -0.0, 1e308, 1e-320, *TEXTS])
 values = st.recursive(
     scalars,
@@ -39,12 +39,12 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("loading") / "model.json"
 
 
-def slots(holder):
+def slots(container):
     """Yield each list or object in a document with each of its keys; of a long list, the first few."""
-    for key in list(holder) if isinstance(holder, dict) else range(min(len(holder), 5)):
-        yield holder, key
-        if isinstance(holder[key], dict | list):
-            yield from slots(holder[key])
+    for key in list(container) if isinstance(container, dict) else range(min(len(container), 5)):
+        yield container, key
+        if isinstance(container[key], dict | list):
+            yield from slots(container[key])
 
 
 def assert_refused_or_working(path, content):
@@ -84,14 +84,14 @@ def assert_refused_or_working(path, content):
 def test_changed_members(path, kind, changes):
     document = json.loads(FILES[kind])
     for where, choice, value in changes:
-        places = list(slots(document))
-        (holder, key), (other, other_key) = places[-1 - where % len(places)], places[choice % len(places)]
+        targets = list(slots(document))
+        (container, key), (other, other_key) = targets[-1 - where % len(targets)], targets[choice % len(targets)]
         if choice % 4 == 0:
-            del holder[key]
+            del container[key]
         elif choice % 4 == 1:
-            holder[key] = copy.deepcopy(other[other_key])
+            container[key] = copy.deepcopy(other[other_key])
         else:
-            holder[NAMES[choice % len(NAMES)] if choice % 8 == 2 and isinstance(holder, dict) else key] = value
+            container[NAMES[choice % len(NAMES)] if choice % 8 == 2 and isinstance(container, dict) else key] = value
     assert_refused_or_working(path, json.dumps(document).encode())
 
 
@@ -112,28 +112,43 @@ def test_changed_bytes(path, kind, where, length, inserted):
         ("tree", '"kind": "tree"', '"kind": "os"', "does not know models of the kind 'os'"),
         ("tree", '"kind": "tree"', '"kind": "tree", "kind": "tree"', "gives 'kind' twice"),
         ("tree", "0.26", "NaN", "holds NaN, which is not JSON"),
-        ("tree", "0.26", '{"float": "nan"}', r"tree\.else\.then\.if\.at_most must be a number"),
+        ("tree", "0.26", '{"float": "nan"}', r"in tree\.else\.then\.if\.at_most\.float, invalid .* 'nan'"),
         ("tree", "0.26", "9" * 5000, "a number of 5,000 digits"),
         ("tree", "0.26", "[" * 10**5, "nested more deeply"),
-        ("tree", '"at_most"', '"at_mots"', "has 'at_mots', where only"),
+        ("tree", '"at_most"', '"at_mots"', r"in tree\.else\.then\.if, .* unknown field `at_mots`"),
         ("tree", '"at_most"', '"above"', "must test a number by 'at_most' alone"),
         ("tree", "[0, 0, 36]", "[0, 36]", "has 2 entries, but must have 3"),
-        ("tree", "[0, 0, 36]", "[36, 0, 0]", "must be the heaviest class"),
+        ("tree", "[0, 0, 36]", "[36, 0, 0]", "class must be the class with the largest weighted count"),
         ("tree", '"in": [false]', '"in": [0]', "one of the column's categories"),
         ("tree", '"object"', '"U999999999"', "class_type must be a type like"),
+        ("tree", '"at_most"', '"\\u001b[2J"', r"unknown field `\\x1b\[2J`"),
+        ("tree", '"at_most"', '"' + "x" * 10**4 + '"', r"in tree\.else\.then\.if, .* `x{9,999}$"),
+        ("tree", '"at_most"', '"\\ud800"', r"unknown name or keyword '\\ud800'"),
+        ("tree", "[0, 0, 36]", "[0, true, 36]", r"in tree\.then\.else\.counts\[1\], expected `int`"),
+        ("tree", "[0, 0, 36]", '[0, 0, 36], "then": {}', r"tree\.then\.else must have either"),
+        ("tree", '"in": [false]', '"in": [false], "not_in": [true]', r"tree\.then\.if must have either 'in' or"),
+        ("tree", '"grey", null', 'null, "grey"', r"columns\[3\]\.categories\[3\] is null"),
+        ("tree", "0.26", '0.26, "or_missing": false', "must have no 'or_missing'"),
+        ("tree", '["class 2", 1.5]', '[{"date": "x"}, 1.5]', r"class_weight\.dict\[0\]\[0\], expected a valid date"),
+        ("tree", '"match_by": "name",', "", "in the file, .* missing required field `match_by`"),
+        ("patterns", '"alone": false', '"alone": true', "patterns has 2 entries, but must have 1"),
+        ("patterns", '"up"', '"sideways"', "in question, direction must be"),
+        ("itemsets", '"decimals": 2', '"decimals": 0', "best_utility must be .* an integer"),
+        ("itemsets", '"decimals": 2', f'"decimals": 2, "ids": [1, {2**64}, {2**65}]', r"ids\[2\] must be"),
+        ("itemsets", '"decimals": 2', '"decimals": 2, "estimator": {}', "unknown field `estimator`"),
         ("rules", '"if": []', '"if": [{"column": "real", "above": 1}]', "empty in the last rule"),
-        ("rules", "0.455", "0.9", "in rising order"),
+        ("rules", "0.455", "0.9", "in ascending order"),
         ("rules", '"class 0", "class 1"', '"class 1", "class 1"', r"classes\[1\] must differ"),
-        ("itemsets", "[900,3,2]", "[900,3,3]", r"itemsets\[1\] must give places among the 3 items"),
-        ("itemsets", "[900,3,2]", "[999,3,2]", r"itemsets\[1\] must not be worth more"),
-        ("itemsets", "[900,3,2]", "[900,3,2.5]", "lists of whole numbers"),
+        ("itemsets", "[900,3,2]", "[900,3,3]", r"itemsets\[1\] must give indices into the 3 items"),
+        ("itemsets", "[900,3,2]", "[999,3,2]", r"itemsets\[1\] must not have a higher utility"),
+        ("itemsets", "[900,3,2]", "[900,3,2.5]", "lists of 64-bit integers"),
         ("itemsets", '"tea"', '{"int": "007"}', r"items\[2\] must differ"),
         ("itemsets", "exact", "\\u001b[2J", "note must be one line of text"),
         ("itemsets", "  ]\n}", "", "cut short"),
     ],
     ids=lambda value: value[:20],
 )
-def test_a_fault_is_named_with_its_place(path, kind, old, new, message):
+def test_an_error_is_reported_with_its_path(path, kind, old, new, message):
     path.write_bytes(FILES[kind].replace(old.encode(), new.encode()))
     with pytest.raises(ValueError, match=message):
         gpuevo.load(path)
@@ -142,14 +157,14 @@ def test_a_fault_is_named_with_its_place(path, kind, old, new, message):
 @pytest.mark.parametrize(
     ("module", "limit", "kind"),
     [
-        (documents, "MOST_BYTES", "itemsets"),
-        (documents, "MOST_OTHER_BYTES", "tree"),
-        (documents, "MOST_MARKS", "rules"),
-        (documents, "MOST_OBJECTS", "tree"),
-        (itemsets, "MOST_ENTRIES", "itemsets"),
+        (documents, "MAX_FILE_BYTES", "itemsets"),
+        (documents, "MAX_PARSED_BYTES", "tree"),
+        (documents, "MAX_TOKENS", "rules"),
+        (documents, "MAX_OBJECTS", "tree"),
+        (itemsets, "MAX_TOTAL_LENGTH", "itemsets"),
     ],
 )
-def test_past_a_limit_neither_loading_nor_saving_goes_on(path, module, limit, kind, monkeypatch):
+def test_past_a_limit_loading_and_saving_are_refused(path, module, limit, kind, monkeypatch):
     path.write_bytes(FILES[kind])
     model = gpuevo.load(path)
     monkeypatch.setattr(module, limit, 5)

@@ -1,6 +1,7 @@
 """`gpuevo predict` and `gpuevo export`, and how a new table's categories are matched with training's."""
 
 import csv
+import dataclasses
 import datetime
 import io
 import json
@@ -28,13 +29,13 @@ def command(gpuevo_command, monkeypatch, tmp_path):
     return gpuevo_command
 
 
-def naming_rules(categories):
-    """Return rules that give each category's place as its class, then one for missing and one for any other."""
+def category_rules(categories):
+    """Return rules that give each category's index as its class, then one for missing and one for any other."""
     frame = pd.DataFrame({"code": pd.Series([*categories, None, None], dtype=object), "other": 1})
     schema = schema_of(frame, range(len(frame)), categorical="code")
     known, counts = schema.columns[0].categories, np.ones(len(frame), int)
     codes = [*(known.index(each) + 1 for each in categories), 0]
-    rules = [Rule((Among(0, "code", known, frozenset([code])),), place, counts) for place, code in enumerate(codes)]
+    rules = [Rule((Among(0, "code", known, frozenset([code])),), label, counts) for label, code in enumerate(codes)]
     return RuleList((*rules, Rule((), len(codes), counts)), schema)
 
 
@@ -83,7 +84,7 @@ def test_results_are_the_models_own_in_csv_and_in_json(make, command, tmp_path):
     ],
 )
 def test_a_category_is_found_however_the_files_column_parses(categories, cells, expected, command, tmp_path):
-    gpuevo.save(naming_rules(categories), "model.json")
+    gpuevo.save(category_rules(categories), "model.json")
     (tmp_path / "rows.csv").write_text("Code,row\n" + "".join(f"{cell},5\n" for cell in cells))
     status, out, err = command("predict", "model.json", "rows.csv")
     assert (status, out.split()) == (0, ["prediction", *map(str, expected)])
@@ -101,11 +102,11 @@ def test_a_category_is_found_however_the_files_column_parses(categories, cells, 
     ],
 )
 def test_a_category_is_found_whatever_type_a_frame_gives_it(categories, column, expected):
-    assert naming_rules(categories).predict(pd.DataFrame({"code": column})).tolist() == expected
+    assert category_rules(categories).predict(pd.DataFrame({"code": column})).tolist() == expected
 
 
 def test_rows_keep_their_count_and_identifiers_their_spelling(command, tmp_path):
-    gpuevo.save(naming_rules(["a", "b"]), "model.json")
+    gpuevo.save(category_rules(["a", "b"]), "model.json")
     (tmp_path / "rows.csv").write_text("prediction;code\n007;b\n;\n-1.50;a\n=2;a\nNA;b\n")
     out = command("predict", "model.json", "rows.csv", "--id", "0")[1]
     assert out.split() == ["prediction_,prediction", "007,1", ",2", "-1.50,0", "'=2,0", "NA,1"]
@@ -127,17 +128,17 @@ def test_a_model_of_an_array_takes_columns_in_order(depth, command):
 
 
 @pytest.mark.parametrize(
-    ("row", "flags", "said"),
+    ("row", "flags", "notice"),
     [("{},5", [], "by position"), ("9,{},5", [], "by name"), ("9,{},5", ["--id", "0"], "by position"), ("{}", [], "")],
 )
-def test_a_file_without_a_header_is_matched_by_its_width(row, flags, said, command, tmp_path):
-    gpuevo.save(naming_rules(["1.1", "1.10"]), "model.json")
+def test_a_file_without_a_header_is_matched_by_its_width(row, flags, notice, command, tmp_path):
+    gpuevo.save(category_rules(["1.1", "1.10"]), "model.json")
     model = tmp_path / "model.json"
     model.write_text(model.read_text().replace('"code"', '"x1"').replace('"other"', '"x2"'))
     (tmp_path / "rows.csv").write_text("\n".join(map(row.format, ["1.10", "1.1"])))
     status, out, err = command("predict", "model.json", "rows.csv", *flags)
-    assert (status, [line[-1] for line in out.split()[1:]]) == ((0, ["1", "0"]) if said else (2, []))
-    assert (said or "no header, and its 1 columns cannot be matched") in err
+    assert (status, [line[-1] for line in out.split()[1:]]) == ((0, ["1", "0"]) if notice else (2, []))
+    assert (notice or "no header, and its 1 columns cannot be matched") in err
 
 
 @pytest.mark.parametrize(
@@ -152,7 +153,7 @@ def test_a_file_without_a_header_is_matched_by_its_width(row, flags, said, comma
     ],
 )
 def test_each_row_gets_its_result(text, expected, command, tmp_path):
-    gpuevo.save(naming_rules(["a", "b"]), "model.json")
+    gpuevo.save(category_rules(["a", "b"]), "model.json")
     (tmp_path / "rows.csv").write_bytes(text.encode())
     assert command("predict", "model.json", "rows.csv")[1].split()[1:] == expected.split()
 
@@ -169,6 +170,17 @@ def test_a_column_of_numbers_is_read_however_they_are_written(cells, flags, comm
     (tmp_path / "rows.csv").write_text("x;n\n" + "".join(f"{cell};1\n" for cell in cells))
     out = command("predict", "model.json", "rows.csv", "--json", *flags)[1]
     assert [row["prediction"] for row in json.loads(out)] == ["yes", "no"]
+
+
+def test_one_scored_pattern_predicts_as_a_list_of_one(command):
+    found = gpuevo.load(FIXTURES / "patterns_v1.json")
+    gpuevo.save(found[0], "one.json")
+    gpuevo.save(dataclasses.replace(found, findings=found.findings[:1]), "list.json")
+    dates = pd.date_range("2024-01-01", periods=8)
+    pd.DataFrame({"date": dates, "close": [9] * 7 + [8], "volume": [1] * 7 + [9]}).to_csv("rows.csv", index=False)
+    status, out, _ = command("predict", "one.json", "rows.csv", "--json")
+    assert (status, [row["pattern_1"] for row in json.loads(out)]) == (0, [False] * 7 + [True])
+    assert out == command("predict", "list.json", "rows.csv", "--json")[1]
 
 
 def test_a_closed_output_or_a_pipe_for_a_path_gets_one_line(command):
@@ -211,8 +223,9 @@ def test_bad_input_gets_one_line_and_status_2(arguments, message, command, tmp_p
     assert message in err
 
 
-def test_predicting_needs_neither_a_jax_backend_nor_scikit_learn():
-    script = "import atexit, sys, gpuevo.app.cli as cli; atexit.register(lambda: print('sklearn' in sys.modules))"
+def test_predicting_imports_neither_jax_nor_scikit_learn():
+    report = "print('sklearn' in sys.modules or 'jax' in sys.modules)"
+    script = f"import atexit, sys, gpuevo.app.cli as cli; atexit.register(lambda: {report})"
     done = python("-c", script + "; cli.main()", "predict", TREE, ROWS, JAX_PLATFORMS="none")
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines() == ["prediction", *pd.read_csv(ROWS).tree, "False"]

@@ -1,4 +1,4 @@
-"""What is saved comes back whole."""
+"""Saved models round-trip."""
 
 import datetime
 import json
@@ -67,7 +67,7 @@ def assert_same_model(loaded, model, rows):
 
 
 @makers
-def test_a_bare_model_comes_back_whole(make, reloaded):
+def test_a_bare_model_round_trips(make, reloaded):
     for seed in range(14):
         model = make(seed, SCHEMA, seed % 7)
         assert_same_model(reloaded(model), model, edge_rows(model, X))
@@ -78,7 +78,7 @@ def test_a_bare_model_comes_back_whole(make, reloaded):
     [gpuevo.TreeClassifier(population=16, max_depth=3), gpuevo.RuleClassifier()],
     ids=["tree", "rules"],
 )
-def test_a_fitted_estimator_comes_back_whole(estimator, reloaded, tmp_path, compilations):
+def test_a_fitted_estimator_round_trips(estimator, reloaded, tmp_path, compilations):
     X, y = mixed_table()
     estimator.set_params(alpha=0.005, generations=30, random_state=0, class_weight={"class 1": 1.5}).fit(X, y)
     compilations.clear()
@@ -113,8 +113,9 @@ def test_labels_and_categories_keep_their_types(values, reloaded):
 
 def test_parameters_that_are_not_data_are_left_out_with_a_warning(reloaded):
     estimator = as_estimator(random_tree(0, SCHEMA), fitness=len, categorical=np.array([1, 2]), max_depth=np.int64(4))
-    with pytest.warns(UserWarning, match="fitness is not saved"):
+    with pytest.warns(UserWarning, match="fitness is not saved") as caught:
         loaded = reloaded(estimator)
+    assert caught[0].filename == __file__
     assert (loaded.fitness, loaded.categorical, loaded.max_depth) == (None, [1, 2], 4)
 
 
@@ -122,8 +123,9 @@ def test_absent_parameters_take_their_defaults_and_unknown_ones_are_ignored(tmp_
     document = json.loads((FIXTURES / "tree_v1.json").read_bytes())
     document["estimator"]["parameters"] = {"max_depth": 2, "colour": "red"}
     (tmp_path / "model.json").write_text(json.dumps(document))
-    with pytest.warns(UserWarning, match="colour"):
+    with pytest.warns(UserWarning, match="colour") as caught:
         assert gpuevo.load(tmp_path / "model.json").get_params() == gpuevo.TreeClassifier(max_depth=2).get_params()
+    assert caught[0].filename == __file__
 
 
 def test_a_loaded_tree_refines_but_its_schema_cannot_be_searched_with(reloaded):
@@ -148,8 +150,8 @@ def test_columns_that_are_not_tested_are_neither_stored_nor_needed(reloaded, tmp
 
 
 @pytest.mark.parametrize("count", [0, 1, 300])
-def test_itemsets_come_back_whole_however_the_file_is_laid_out(count, reloaded, tmp_path, monkeypatch):
-    monkeypatch.setattr(documents, "PIECE_BYTES", 64)
+def test_itemsets_round_trip_however_the_file_is_laid_out(count, reloaded, tmp_path, monkeypatch):
+    monkeypatch.setattr(documents, "CHUNK_BYTES", 64)
     found = random_itemsets(0, count)
     loaded, path = reloaded(found), tmp_path / "model.json"
     path.write_text(json.dumps(json.loads(path.read_bytes()), indent=1, sort_keys=True), "utf-8-sig", newline="\r\n")
@@ -175,7 +177,7 @@ def test_what_cannot_be_saved_is_refused_and_the_old_file_stays(model, message, 
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
+def test_a_failed_write_leaves_the_old_file_unchanged(tmp_path, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")
 
@@ -192,6 +194,14 @@ def test_a_model_of_version_1_predicts_as_it_did(kind):
     model = gpuevo.load(FIXTURES / f"{kind}_v1.json")
     assert model.predict(rows).tolist() == rows[kind].tolist()
     assert model.predict_proba(rows).max(axis=1).tolist() == rows[f"{kind}_probability"].tolist()
+
+
+@pytest.mark.parametrize("kind", files.KINDS)
+def test_a_file_of_version_1_is_written_back_byte_for_byte(kind, tmp_path):
+    gpuevo.save(files.load_bare(FIXTURES / f"{kind}_v1.json"), tmp_path / "model.json")
+    # Estimators may gain parameters, so theirs are left out.
+    members, separator, _ = (FIXTURES / f"{kind}_v1.json").read_bytes().partition(b',\n  "estimator"')
+    assert (tmp_path / "model.json").read_bytes() == (members + b"\n}\n" if separator else members)
 
 
 def test_itemsets_of_version_1_load():

@@ -1,90 +1,115 @@
 """The member `estimator`: what a scikit-learn estimator holds beside its model."""
 
+import reprlib
 import warnings
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import gpuevo
-from gpuevo.app.saving.parts import Part, brief, float32_entries, number_entry
-from gpuevo.app.saving.values import read_value, value_entry
+import numpy as np
+from msgspec import Meta
 
-MOST_PARAMETERS = 1000
-MOST_WEIGHTS = 10_000
+from gpuevo.app.saving.validation import Entry, Number, NumberOrNan, Value, check_printable, validate
+from gpuevo.app.values import encode_float, encode_float32s, encode_value
 
-# These say where a fit ran, not what it looked for. And a file must not choose a path for a later fit to write.
-OF_THE_MACHINE = ("checkpoint", "devices")
+if TYPE_CHECKING:
+    from gpuevo.app.estimators.base import EvolvedClassifier
+
+MAX_PARAMETERS = 1000  # far more than any estimator has
+MAX_DICT_ENTRIES = 10_000  # keys with one hash take quadratic time to insert
+
+# These say where a fit ran, not what it searched for. And a file must not choose a path for a later fit to write.
+UNSAVED_PARAMETERS = ("checkpoint", "devices")
 
 
-def fitted_model(estimator: Any) -> Any:
+class EstimatorEntry(Entry):
+    """The constructor's arguments, and the fitted attributes that do not follow from the model."""
+
+    parameters: Annotated[dict[str, Any], Meta(max_length=MAX_PARAMETERS)]
+    has_feature_names: bool
+    alpha: Number | None
+    stopped_by: str
+    history: list[NumberOrNan]
+
+
+class DictEntry(Entry):
+    """A mapping as a list of pairs, since JSON's keys can only be text."""
+
+    dict: Annotated[list[tuple[Value, Value]], Meta(max_length=MAX_DICT_ENTRIES)]
+
+
+def fitted_model(estimator: "EvolvedClassifier") -> Any:
+    """Return an estimator's decoded model."""
     if not hasattr(estimator, estimator._model_attribute):
         raise ValueError(f"the {type(estimator).__name__} is not fitted; call fit first")
     return estimator._model
 
 
-def describe_estimator(estimator: Any, class_name: str) -> dict[str, Any]:
+def to_json(estimator: "EvolvedClassifier", estimator_class: type) -> dict[str, Any]:
+    """Return an `EstimatorEntry`'s members, with the parameters that `estimator_class` has."""
     parameters = {}
-    for name in _parameter_names(class_name):
+    for name in _parameter_names(estimator_class):
         try:
-            entry = _parameter_entry(getattr(estimator, name))
-            _read_parameter(Part(entry))
-            parameters[name] = entry
+            encoded = _encode_parameter(getattr(estimator, name))
+            _decode_parameter(encoded, name)
+            parameters[name] = encoded
         except ValueError:
             warnings.warn(
                 f"{name} is not saved, since it is not plain data. The loaded model predicts the same; "
                 f"set {name} again before you refit it",
-                stacklevel=4,
+                stacklevel=4,  # the caller of `save`
             )
     return {
         "parameters": parameters,
         "has_feature_names": hasattr(estimator, "feature_names_in_"),
-        "alpha": None if estimator.alpha_ is None else number_entry(estimator.alpha_),
+        "alpha": None if estimator.alpha_ is None else encode_float(estimator.alpha_),
         "stopped_by": estimator.stopped_by_,
-        "history": float32_entries(estimator.history_),
+        "history": encode_float32s(estimator.history_),
     }
 
 
-def restore_estimator(document: Part, model: Any, class_name: str, bare: bool) -> Any:
-    """Return `model` inside the file's estimator, if there is one. With `bare`, that is only checked."""
-    if "estimator" not in document:
-        return model
-    part = document["estimator"].only("parameters", "has_feature_names", "alpha", "stopped_by", "history")
-    given = part["parameters"]
-    if len(given.members()) > MOST_PARAMETERS or not all(name.isidentifier() for name in given.members()):
-        given.must(f"have at most {MOST_PARAMETERS:,} members, named like Python's arguments")
-    parameters = {name: _read_parameter(given[name]) for name in given.members()}
-    has_feature_names = part["has_feature_names"].flag()
-    alpha = None if part["alpha"].value is None else part["alpha"].number()
-    stopped_by, history = part["stopped_by"].line(), part["history"].float32s()
-    if bare:
-        return model
+def validate_estimator(parsed: Any) -> EstimatorEntry:
+    """Return the member `estimator`, with its parameters decoded."""
+    entry = validate(parsed, EstimatorEntry, "estimator")
+    check_printable(entry.stopped_by, "estimator.stopped_by")
+    for name, encoded in entry.parameters.items():
+        if not name.isidentifier():
+            raise ValueError(f"estimator.parameters has {reprlib.repr(name)}, which is not a Python identifier")
+        entry.parameters[name] = _decode_parameter(encoded, f"estimator.parameters.{name}")
+    return entry
 
-    known = _parameter_names(class_name)
-    if unknown := [name for name in parameters if name not in known]:
-        warnings.warn(f"the saved parameters {brief(unknown)} are ignored; predictions do not need them", stacklevel=6)
-    estimator = getattr(gpuevo, class_name)(**{name: parameters[name] for name in known if name in parameters})
-    estimator._adopt(model, has_feature_names)
-    estimator.alpha_, estimator.stopped_by_, estimator.history_ = alpha, stopped_by, history
+
+def build_estimator(estimator_class: type, entry: EstimatorEntry, model: Any) -> "EvolvedClassifier":
+    """Return a fitted estimator around `model`."""
+    known = _parameter_names(estimator_class)
+    if unknown := [name for name in entry.parameters if name not in known]:
+        message = f"the saved parameters {reprlib.repr(unknown)} are ignored; predictions do not need them"
+        warnings.warn(message, stacklevel=5)  # the caller of `load`
+    estimator = estimator_class(**{name: value for name, value in entry.parameters.items() if name in known})
+    estimator._adopt(model, entry.has_feature_names)
+    estimator.alpha_ = None if entry.alpha is None else float(entry.alpha)
+    estimator.stopped_by_ = entry.stopped_by
+    with np.errstate(over="ignore"):
+        estimator.history_ = np.array([float(fitness) for fitness in entry.history], np.float32)
     return estimator
 
 
-def _parameter_names(class_name: str) -> list[str]:
-    return [name for name in getattr(gpuevo, class_name)().get_params() if name not in OF_THE_MACHINE]
+def _parameter_names(estimator_class: type) -> list[str]:
+    return [name for name in estimator_class().get_params() if name not in UNSAVED_PARAMETERS]
 
 
-def _parameter_entry(value: Any) -> Any:
+def _encode_parameter(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {"dict": [[value_entry(key), value_entry(each)] for key, each in value.items()]}
-    if getattr(value, "shape", None) == ():  # a number held as an array
+        return {"dict": [[encode_value(key), encode_value(each)] for key, each in value.items()]}
+    if getattr(value, "shape", None) == ():  # a scalar held as an array
         value = value.item()
     if isinstance(value, Collection) and not isinstance(value, str | bytes | tuple):
-        return [value_entry(each) for each in value]
-    return None if value is None else value_entry(value)
+        return [encode_value(each) for each in value]
+    return None if value is None else encode_value(value)
 
 
-def _read_parameter(part: Part) -> Any:
-    if isinstance(part.value, list):
-        return [read_value(each) for each in part.each()]
-    if isinstance(part.value, dict) and "dict" in part:
-        pairs = (pair.each(2, 2) for pair in part.only("dict")["dict"].each(0, MOST_WEIGHTS))
-        return {read_value(key): read_value(value) for key, value in pairs}
-    return None if part.value is None else read_value(part)
+def _decode_parameter(encoded: Any, path: str) -> Any:
+    if isinstance(encoded, list):
+        return [each.decoded for each in validate(encoded, list[Value], path)]
+    if isinstance(encoded, dict) and "dict" in encoded:
+        return {key.decoded: value.decoded for key, value in validate(encoded, DictEntry, path).dict}
+    return None if encoded is None else validate(encoded, Value, path).decoded

@@ -1,84 +1,113 @@
 """The kind `itemsets`."""
 
-from typing import Any
+import reprlib
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import UNSET, Meta, UnsetType
 
-from gpuevo.app.saving.documents import TABLE, Table
-from gpuevo.app.saving.parts import Part, number_entry
-from gpuevo.app.saving.values import distinct_values, value_entry
+from gpuevo.app.saving.documents import TABLE_MEMBER, UnparsedRows
+from gpuevo.app.saving.validation import Entry, Value, check_length, check_printable, distinct_values
+from gpuevo.app.values import encode_float, encode_value
 from gpuevo.itemsets.model import Finds, Itemsets, joined
 from gpuevo.itemsets.transactions import LARGEST_TOTAL, MOST_DECIMALS
 from gpuevo.text import python_scalar
 
-MOST_ITEMS = 2_000_000
-MOST_ITEMSETS = 10_000_000
-MOST_ENTRIES = 64_000_000  # items in all itemsets together
+# These limits bound the memory that loading takes.
+MAX_SAVED_ITEMS = 2_000_000
+MAX_SAVED_ITEMSETS = 10_000_000
+MAX_TOTAL_LENGTH = 64_000_000  # items in all itemsets together
+
+MIN_ID, MAX_ID = -(2**63), 2**64  # any signed or unsigned 64-bit integer
+LEADING_FIELDS = 2  # in a row of the table, the utility and the support come before the items
+
+TimelineNumber = Annotated[float, Meta(ge=0, le=1e18)]  # a count converts to int64
 
 
-def describe(found: Itemsets) -> dict[str, Any]:
-    places = found.itemsets([str(place) for place in range(len(found.names))])
-    rows = zip(found.finds.units.tolist(), found.finds.support.tolist(), places, strict=True)
+class ItemsetsDocument(Entry):
+    """The members of a file that holds itemsets."""
+
+    complete: bool
+    note: str
+    best_utility: int | float
+    timeline: list[tuple[TimelineNumber, TimelineNumber]]
+    decimals: Annotated[int, Meta(ge=0, le=MOST_DECIMALS)]
+    items: Annotated[list[Value], Meta(max_length=MAX_SAVED_ITEMS)]
+    itemsets: Any  # `UnparsedRows`, or `[]`: as Python lists, the rows could take gigabytes
+    ids: list[int] | UnsetType = UNSET  # msgspec takes no bounds beyond int64
+
+
+def to_json(found: Itemsets) -> dict[str, Any]:
+    """Return an `ItemsetsDocument`'s members, with the table as an iterator of its rows' texts."""
+    item_indices = found.itemsets([str(index) for index in range(len(found.names))])
+    rows = zip(found.finds.units.tolist(), found.finds.support.tolist(), item_indices, strict=True)
     return {
         "complete": bool(found.complete),
         "note": found.note,
         "best_utility": python_scalar(found.best_utility),
-        "timeline": [[number_entry(seconds), int(count)] for seconds, count in found.timeline.tolist()],
+        "timeline": [[encode_float(seconds), int(count)] for seconds, count in found.timeline.tolist()],
         "decimals": int(found.decimals),
-        "items": [value_entry(name) for name in found.names],
+        "items": [encode_value(name) for name in found.names],
         **({} if found.ids is None else {"ids": [int(each) for each in found.ids]}),
-        TABLE: (f"[{units},{support},{','.join(items)}]" for units, support, items in rows),
+        TABLE_MEMBER: (f"[{units},{support},{','.join(items)}]" for units, support, items in rows),
     }
 
 
-def restore(document: Part, bare: bool) -> Itemsets:
-    document.only("complete", "note", "best_utility", "timeline", "decimals", "items", "ids", TABLE)
-    names = list(distinct_values(document["items"], 0, MOST_ITEMS).values())
-    ids = None
-    if "ids" in document:
-        ids = [each.whole(-(2**63), 2**64) for each in document["ids"].each(len(names), len(names))]
-    decimals, best = document["decimals"].whole(0, MOST_DECIMALS), document["best_utility"]
-    bounds = -LARGEST_TOTAL, LARGEST_TOTAL
-    moments = [each.number(0, 1e18) for pair in document["timeline"].each() for each in pair.each(2, 2)]
+def from_json(document: ItemsetsDocument) -> Itemsets:
+    """Return the itemsets."""
+    names = list(distinct_values(document.items, "items").values())
+    if document.ids is not UNSET:
+        check_length(document.ids, len(names), "ids")
+        for index, item_id in enumerate(document.ids):
+            if not MIN_ID <= item_id <= MAX_ID:
+                raise ValueError(f"ids[{index}] must be an integer of 64 bits, but is {item_id}")
+    best_utility = float(document.best_utility) if document.decimals else document.best_utility
+    if abs(best_utility) > LARGEST_TOTAL or not (document.decimals or isinstance(best_utility, int)):
+        raise ValueError(f"best_utility must be at most {LARGEST_TOTAL:,} in size, and an integer if decimals is 0")
     return Itemsets(
         names=names,
-        ids=ids,
-        decimals=decimals,
-        complete=document["complete"].flag(),
-        note=document["note"].line(),
-        best_utility=best.number(*bounds) if decimals else best.whole(*bounds),
-        timeline=np.reshape(moments, (-1, 2)),
-        finds=_finds(document[TABLE], len(names)),
+        ids=None if document.ids is UNSET else document.ids,
+        decimals=document.decimals,
+        complete=document.complete,
+        note=check_printable(document.note, "note"),
+        best_utility=best_utility,
+        timeline=np.reshape(document.timeline, (-1, 2)),
+        finds=_parse_table(document.itemsets, len(names)),
     )
 
 
-def _finds(part: Part, item_count: int) -> Finds:
-    table = part.value
-    if not isinstance(table, Table):
-        return joined([]) if table == [] else part.must("be a list of lists of whole numbers")
-    rows, numbers = table.sizes()
-    if rows > MOST_ITEMSETS or numbers - 2 * rows > MOST_ENTRIES:
-        raise ValueError(f"it passes the limit of {MOST_ITEMSETS:,} itemsets, with {MOST_ENTRIES:,} items among them")
-    pieces: list[Finds] = []
-    for lengths, entries in table.pieces():
-        pieces.append(_piece(lengths, entries, item_count, pieces))
-    return joined(pieces)
+def _parse_table(table: object, item_count: int) -> Finds:
+    if table == []:
+        return joined([])
+    if not isinstance(table, UnparsedRows):
+        raise ValueError(f"{TABLE_MEMBER} must be a list of lists of integers, but is {reprlib.repr(table)}")
+    rows, integers = table.sizes()
+    if rows > MAX_SAVED_ITEMSETS or integers - LEADING_FIELDS * rows > MAX_TOTAL_LENGTH:
+        limits = f"{MAX_SAVED_ITEMSETS:,} itemsets, with {MAX_TOTAL_LENGTH:,} items among them"
+        raise ValueError(f"it passes the limit of {limits}")
+    chunks: list[Finds] = []
+    for lengths, numbers in table.chunks():
+        chunks.append(_validate_chunk(lengths, numbers, item_count, chunks))
+    return joined(chunks)
 
 
-def _piece(lengths: np.ndarray, numbers: np.ndarray, item_count: int, earlier: list[Finds]) -> Finds:
-    def require(good: np.ndarray, wanted: str) -> None:
-        if not good.all():
-            raise ValueError(f"{TABLE}[{sum(len(each.units) for each in earlier) + good.argmin()}] must {wanted}")
+def _validate_chunk(lengths: np.ndarray, numbers: np.ndarray, item_count: int, earlier: list[Finds]) -> Finds:
+    """Return the itemsets in rows of these `lengths`, which follow the `earlier` chunks."""
 
-    require(lengths > 2, "hold a utility, a support and at least one item")
+    def require(valid: np.ndarray, requirement: str) -> None:
+        if not valid.all():
+            row = sum(len(chunk.units) for chunk in earlier) + valid.argmin()
+            raise ValueError(f"{TABLE_MEMBER}[{row}] must {requirement}")
+
+    require(lengths > LEADING_FIELDS, "hold a utility, a support and at least one item")
     starts = np.cumsum(lengths) - lengths
     units, support, items = numbers[starts], numbers[starts + 1], np.delete(numbers, np.append(starts, starts + 1))
-    before = np.append(earlier[-1].units[-1] if earlier else units[0], units[:-1])
-    require(units <= before, "not be worth more than the one before")
+    previous_units = np.append(earlier[-1].units[-1] if earlier else units[0], units[:-1])
+    require(units <= previous_units, "not have a higher utility than the one before")
     require(support >= 0, "have a support of at least 0")
-    firsts = starts - 2 * np.arange(len(starts))
-    rising = np.append(True, items[1:] > items[:-1])
-    rising[firsts] = True
-    fitting = np.logical_and.reduceat(rising & (items >= 0) & (items < item_count), firsts)
-    require(fitting, f"give places among the {item_count:,} items, from 0 and in rising order")
-    return Finds((lengths - 2).astype(np.int32), items.astype(np.int32), units, support)
+    item_starts = starts - LEADING_FIELDS * np.arange(len(starts))
+    ascending = np.append(True, items[1:] > items[:-1])
+    ascending[item_starts] = True
+    valid_items = np.logical_and.reduceat(ascending & (items >= 0) & (items < item_count), item_starts)
+    require(valid_items, f"give indices into the {item_count:,} items, from 0 and in ascending order")
+    return Finds((lengths - LEADING_FIELDS).astype(np.int32), items.astype(np.int32), units, support)

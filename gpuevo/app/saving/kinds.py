@@ -1,33 +1,56 @@
-"""The kinds of model that a file can hold, and how files of older versions are brought up to date."""
+"""The kinds of model that a file can hold, and the migrations from older versions of the format."""
 
-import importlib
 from collections.abc import Callable
-from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
+
+from gpuevo.app.saving import itemsets, patterns, rules, tree
+from gpuevo.app.saving.validation import Entry
+from gpuevo.itemsets.model import Itemsets
+from gpuevo.patterns.model import Finding, Patterns
+from gpuevo.rules.model import RuleList
+from gpuevo.trees.model import Tree
 
 FORMAT = "gpuevo"
 VERSION = 1
 
-# Each kind is also the name of its module here. Classes go by name, so that only the kind in use is imported.
-KINDS = {
-    "tree": ("TreeClassifier", "Tree"),
-    "rules": ("RuleClassifier", "RuleList"),
-    "itemsets": ("Itemsets",),
-    "patterns": ("Patterns", "Finding"),
-}
-
-# MIGRATIONS[v] turns the members of a file of version v, not yet checked, into those of version v + 1.
+# MIGRATIONS[v] turns the members of a file of version v, not yet validated, into those of version v + 1.
 MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 
 
-def kind_of(model: Any) -> str:
-    ours = {each.__name__ for each in type(model).__mro__ if each.__module__.startswith("gpuevo.")}
-    for kind, classes in KINDS.items():
-        if ours.intersection(classes):
-            return kind
-    known = ", ".join(name for classes in KINDS.values() for name in classes)
+class Kind(NamedTuple):
+    """How one kind of model is saved.
+
+    Attributes:
+        model_classes: The classes of the decoded model.
+        document: Declares the file's members, apart from the header and `estimator`.
+        to_json: From a decoded model to those members.
+        from_json: From a `document` to the decoded model.
+        estimator_class: Imports and returns the estimator that wraps the model, if there is one. The import is
+            deferred because it loads scikit-learn and JAX.
+    """
+
+    model_classes: tuple[type, ...]
+    document: type[Entry]
+    to_json: Callable[[Any], dict[str, Any]]
+    from_json: Callable[[Any], Any]
+    estimator_class: Callable[[], type] | None = None
+
+
+KINDS = {
+    "tree": Kind((Tree,), tree.TreeDocument, tree.to_json, tree.from_json, tree.estimator_class),
+    "rules": Kind((RuleList,), rules.RulesDocument, rules.to_json, rules.from_json, rules.estimator_class),
+    "itemsets": Kind((Itemsets,), itemsets.ItemsetsDocument, itemsets.to_json, itemsets.from_json),
+    "patterns": Kind((Patterns, Finding), patterns.PatternsDocument, patterns.to_json, patterns.from_json),
+}
+
+
+def kind_of(model: object) -> str:
+    """Return the key in `KINDS` for a decoded model or an estimator. A decoded model imports no estimator."""
+    classes = {model_class: name for name, kind in KINDS.items() for model_class in kind.model_classes}
+    if not isinstance(model, tuple(classes)):
+        classes = {kind.estimator_class(): name for name, kind in KINDS.items() if kind.estimator_class} | classes
+    for known_class, name in classes.items():
+        if isinstance(model, known_class):
+            return name
+    known = ", ".join(known_class.__name__ for known_class in classes)
     raise ValueError(f"it is a {type(model).__name__}, and only these can be saved: {known}")
-
-
-def module_of(kind: str) -> ModuleType:
-    return importlib.import_module(f"gpuevo.app.saving.{kind}")

@@ -1,11 +1,16 @@
 """The kind `patterns`. A pattern is stored as its text, so loading one is parsing it."""
 
+import contextlib
 import re
-from typing import Any
+import reprlib
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
-from gpuevo.app.saving.parts import Part, number_entry
+from gpuevo.app.saving.validation import Count, Entry, NumberOrNan, PositiveCount, check_length
+from gpuevo.app.values import NUMPY_DATETIME, encode_float
 from gpuevo.patterns.judging import PATH_STEPS
 from gpuevo.patterns.language import Expression
 from gpuevo.patterns.model import Finding, Paths, Patterns
@@ -13,92 +18,149 @@ from gpuevo.patterns.parsing import parse, parse_expression
 from gpuevo.patterns.question import Question
 from gpuevo.patterns.statistics import Score
 
-MOST_PATTERNS = 1000
-PERIODS = ("overall", "train", "test")
-COUNTS = ("eligible", "matches")
+MAX_SAVED_PATTERNS = 1000  # bounds the time that parsing takes
+MAX_PATH_LENGTH = 10 * PATH_STEPS  # leaves room for a later version to record more steps
+MAX_INTEGER_DATE = 2**63  # a panel's integer dates are int64
 
 
-def describe(model: Patterns | Finding) -> dict[str, Any]:
-    alone = isinstance(model, Finding)
-    question, start = model.question, getattr(model, "test_from", None)
+class QuestionEntry(Entry):
+    """The fields of `Question`, which checks the choices among them."""
+
+    measure: str
+    subject: str
+    horizon: PositiveCount
+    where: str | None
+    direction: str
+    entry: str
+    cost: Annotated[float, Meta(ge=0)]
+
+
+class ScoreEntry(Entry):
+    """The fields of `Score`."""
+
+    eligible: Count
+    matches: Count
+    mean: NumberOrNan
+    baseline: NumberOrNan
+    t: NumberOrNan
+    p: NumberOrNan
+    episodes: NumberOrNan
+
+
+class PathsEntry(Entry):
+    """The fields of `Paths`: four series of means, each as long as `steps`."""
+
+    steps: Annotated[list[Count], Meta(min_length=1, max_length=MAX_PATH_LENGTH)]
+    train: list[NumberOrNan]
+    train_baseline: list[NumberOrNan]
+    test: list[NumberOrNan]
+    test_baseline: list[NumberOrNan]
+
+
+class FindingEntry(Entry):
+    """The fields of `Finding`, but for the question, which all findings share."""
+
+    pattern: str
+    overall: ScoreEntry
+    train: ScoreEntry
+    test: ScoreEntry
+    significant: bool
+    matching_now: list[str]
+    paths: PathsEntry | None
+
+
+class PatternsDocument(Entry):
+    """The members of a file that holds `Patterns`, or one `Finding` if `alone`."""
+
+    question: QuestionEntry
+    test_from: str | int | None
+    alone: bool
+    patterns: Annotated[list[FindingEntry], Meta(max_length=MAX_SAVED_PATTERNS)]
+
+
+def to_json(model: Patterns | Finding) -> dict[str, Any]:
+    """Return a `PatternsDocument`'s members."""
+    question = model.question
+    findings, start = ([model], None) if isinstance(model, Finding) else (list(model), model.test_from)
+    expressions = {"subject": str(question.subject), "where": None if question.where is None else str(question.where)}
     return {
-        "question": vars(question)
-        | {"subject": str(question.subject), "where": question.where and str(question.where)},
+        "question": vars(question) | expressions,
         "test_from": str(start) if isinstance(start, np.datetime64) else None if start is None else int(start),
-        "alone": alone,
-        "patterns": [_describe_finding(finding) for finding in ([model] if isinstance(model, Finding) else model)],
+        "alone": isinstance(model, Finding),
+        "patterns": [_finding_to_json(finding) for finding in findings],
     }
 
 
-def _describe_finding(finding: Finding) -> dict[str, Any]:
-    def score(period: str) -> dict[str, Any]:
-        figures = getattr(finding, period)._asdict()
-        return {name: int(figure) if name in COUNTS else number_entry(figure) for name, figure in figures.items()}
-
+def _finding_to_json(finding: Finding) -> dict[str, Any]:
     paths = None
     if finding.paths is not None:
-        paths = {name: list(map(number_entry, line)) for name, line in finding.paths._asdict().items()}
+        paths = {name: list(map(encode_float, means)) for name, means in finding.paths._asdict().items()}
         paths["steps"] = finding.paths.steps.tolist()
-    rest = {"significant": finding.significant, "matching_now": list(finding.matching_now), "paths": paths}
-    return {"pattern": str(finding.pattern), **{period: score(period) for period in PERIODS}, **rest}
+    return {
+        "pattern": str(finding.pattern),
+        "overall": _score_to_json(finding.overall),
+        "train": _score_to_json(finding.train),
+        "test": _score_to_json(finding.test),
+        "significant": finding.significant,
+        "matching_now": list(finding.matching_now),
+        "paths": paths,
+    }
 
 
-def restore(document: Part, bare: bool) -> Patterns | Finding:
-    alone = document.only("question", "test_from", "alone", "patterns")["alone"].flag()
-    question = _question(document["question"])
-    findings = tuple(
-        _finding(part, question) for part in document["patterns"].each(alone, 1 if alone else MOST_PATTERNS)
-    )
-    found = Patterns(findings, question, _date(document["test_from"]))
-    return findings[0] if alone and not bare else found
+def _score_to_json(score: Score) -> dict[str, Any]:
+    counts = {"eligible": int(score.eligible), "matches": int(score.matches)}
+    return counts | {name: encode_float(value) for name, value in score._asdict().items() if name not in counts}
 
 
-def _parsed(part: Part, condition: bool = True) -> Expression:
-    text = part.text()
+def from_json(document: PatternsDocument) -> Patterns | Finding:
+    """Return the patterns, or the one finding."""
+    if document.alone:
+        check_length(document.patterns, 1, "patterns")
+    question, test_from = _question(document.question), _test_from(document.test_from)
+    findings = tuple(_finding(entry, question, f"patterns[{index}]") for index, entry in enumerate(document.patterns))
+    return findings[0] if document.alone else Patterns(findings, question, test_from)
+
+
+def _expression(parser: Callable[[str], Expression], text: str, path: str) -> Expression:
     try:
-        return parse(text) if condition else parse_expression(text)
+        return parser(text)
     except ValueError as error:
-        raise ValueError(f"in {part}, {error}") from None
+        raise ValueError(f"in {path}, {error}") from None
 
 
-def _question(part: Part) -> Question:
-    part.only("measure", "subject", "horizon", "where", "direction", "entry", "cost")
-    return Question(
-        measure=part["measure"].line(),
-        subject=_parsed(part["subject"], part["measure"].value == "event"),
-        horizon=part["horizon"].whole(1),
-        where=None if part["where"].value is None else _parsed(part["where"]),
-        direction=part["direction"].line(),
-        entry=part["entry"].line(),
-        cost=part["cost"].number(0),
-    )
-
-
-def _date(part: Part) -> Any:
-    if not isinstance(part.value, str):
-        return None if part.value is None else part.whole(-(2**63), 2**63)
+def _question(entry: QuestionEntry) -> Question:
+    subject = _expression(parse if entry.measure == "event" else parse_expression, entry.subject, "question.subject")
+    where = None if entry.where is None else _expression(parse, entry.where, "question.where")
     try:
-        if re.fullmatch(r"\d{4}(-\d\d(-\d\d(T\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?)?)?)?", part.value, re.ASCII):
-            return np.datetime64(part.value)
-    except (ValueError, OverflowError):
-        pass
-    return part.must("be a date like 2010-01-04, a whole number or null")
+        return Question(entry.measure, subject, entry.horizon, where, entry.direction, entry.entry, entry.cost)
+    except ValueError as error:
+        raise ValueError(f"in question, {error}") from None
 
 
-def _finding(part: Part, question: Question) -> Finding:
-    def score(period: str) -> Score:
-        own = part[period].only(*Score._fields)
-        figures: Any = (own[name].whole() if name in COUNTS else own[name].number(nan=True) for name in Score._fields)
-        return Score(*figures)
+def _test_from(date: str | int | None) -> np.datetime64 | int | None:
+    if date is None or (isinstance(date, int) and abs(date) <= MAX_INTEGER_DATE):
+        return date
+    if isinstance(date, str) and re.fullmatch(NUMPY_DATETIME, date, re.ASCII):
+        with contextlib.suppress(ValueError, OverflowError):
+            return np.datetime64(date)
+    raise ValueError(f"test_from must be a date like 2010-01-04, a 64-bit integer or null, not {reprlib.repr(date)}")
 
-    part.only("pattern", *PERIODS, "significant", "matching_now", "paths")
-    paths = None
-    if (lines := part["paths"]).value is not None:
-        steps = [step.whole() for step in lines.only(*Paths._fields)["steps"].each(1, 10 * PATH_STEPS)]
-        means = (
-            [each.number(nan=True) for each in lines[name].each(len(steps), len(steps))] for name in Paths._fields[1:]
-        )
-        paths = Paths(np.array(steps), *map(np.array, means))
-    overall, train, test = map(score, PERIODS)
-    now = tuple(name.text() for name in part["matching_now"].each())
-    return Finding(_parsed(part["pattern"]), question, overall, train, test, part["significant"].flag(), now, paths)
+
+def _finding(entry: FindingEntry, question: Question, path: str) -> Finding:
+    pattern = _expression(parse, entry.pattern, f"{path}.pattern")
+    overall, train, test = map(_score, (entry.overall, entry.train, entry.test))
+    paths = None if entry.paths is None else _paths(entry.paths, f"{path}.paths")
+    return Finding(pattern, question, overall, train, test, entry.significant, tuple(entry.matching_now), paths)
+
+
+def _score(entry: ScoreEntry) -> Score:
+    statistics = entry.mean, entry.baseline, entry.t, entry.p, entry.episodes
+    return Score(entry.eligible, entry.matches, *map(float, statistics))
+
+
+def _paths(entry: PathsEntry, path: str) -> Paths:
+    def means(name: str) -> np.ndarray:
+        check_length(getattr(entry, name), len(entry.steps), f"{path}.{name}")
+        return np.array([float(mean) for mean in getattr(entry, name)])
+
+    return Paths(np.array(entry.steps), *map(means, Paths._fields[1:]))

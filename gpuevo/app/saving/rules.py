@@ -1,42 +1,67 @@
 """The kind `rules`."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta, field
 
-from gpuevo.app.saving.estimators import describe_estimator, fitted_model, restore_estimator
-from gpuevo.app.saving.parts import Part
-from gpuevo.app.saving.schemas import MEMBERS, SavedSchema, describe_condition, describe_schema
-from gpuevo.app.saving.values import value_entry
+from gpuevo.app.saving.conditions import ConditionEntry, ConditionReader, condition_to_json
+from gpuevo.app.saving.schemas import ClassReader, SchemaDocument, schema_from_json, schema_to_json
+from gpuevo.app.saving.validation import Count, Entry, Value
+from gpuevo.app.values import encode_value
 from gpuevo.rules.model import Rule, RuleList
 
-MOST_RULES = 10_000
-MOST_CONDITIONS = 500  # in one rule
+# These limits bound the time that loading, printing and predicting take.
+MAX_SAVED_RULES = 10_000
+MAX_SAVED_CONDITIONS = 500  # in one rule
 
 
-def describe(model: Any) -> dict[str, Any]:
-    rules = model if isinstance(model, RuleList) else fitted_model(model)
+class RuleEntry(Entry):
+    """A conjunction of conditions, its class, and the training rows of each class that it decides."""
+
+    conditions: Annotated[list[ConditionEntry], Meta(max_length=MAX_SAVED_CONDITIONS)] = field(name="if")
+    label: Value = field(name="class")
+    counts: list[Count]
+
+
+class RulesDocument(SchemaDocument):
+    """The members of a file that holds a rule list. The last rule is the default."""
+
+    rules: Annotated[list[RuleEntry], Meta(min_length=1, max_length=MAX_SAVED_RULES)]
+
+
+def estimator_class() -> type:
+    """Import and return the estimator of this kind."""
+    from gpuevo.app.estimators.rules import RuleClassifier
+
+    return RuleClassifier
+
+
+def to_json(rules: RuleList) -> dict[str, Any]:
+    """Return a `RulesDocument`'s members."""
     entries = [
         {
-            "if": [describe_condition(condition) for condition in rule.conditions],
-            "class": value_entry(rules.schema.classes[rule.label]),
+            "if": [condition_to_json(condition) for condition in rule.conditions],
+            "class": encode_value(rules.schema.classes[rule.label]),
             "counts": np.asarray(rule.counts).tolist(),
         }
         for rule in rules
     ]
-    members = describe_schema(rules.schema, rules.used_columns) | {"rules": entries}
-    return members if rules is model else members | {"estimator": describe_estimator(model, "RuleClassifier")}
+    return schema_to_json(rules.schema, rules.used_columns) | {"rules": entries}
 
 
-def restore(document: Part, bare: bool) -> Any:
-    saved = SavedSchema(document.only(*MEMBERS, "rules", "estimator"))
-    parts, rules = list(document["rules"].each(1, MOST_RULES)), []
-    for part in parts:
-        tests = part.only("if", "class", "counts")["if"]
-        conditions = tuple(map(saved.condition, tests.each(0, MOST_CONDITIONS)))
-        if bool(conditions) == (part is parts[-1]):
-            tests.must("be empty in the last rule, and only there")
+def from_json(document: RulesDocument) -> RuleList:
+    """Return the rule list."""
+    schema = schema_from_json(document)
+    classes, reader = ClassReader(document.classes), ConditionReader(schema.columns)
+    rules = []
+    for index, entry in enumerate(document.rules):
+        path, is_default = f"rules[{index}]", index == len(document.rules) - 1
+        conditions = tuple(reader.condition(each, f"{path}.if[{at}]") for at, each in enumerate(entry.conditions))
+        if bool(conditions) == is_default:
+            raise ValueError(f"{path}.if must be empty in the last rule, and only there")
         if len({condition.column for condition in conditions}) < len(conditions):
-            tests.must("have at most one condition on each column")
-        rules.append(Rule(conditions, saved.label(part["class"]), saved.counts(part["counts"])))
-    return restore_estimator(document, RuleList(tuple(rules), saved.schema), "RuleClassifier", bare)
+            raise ValueError(f"{path}.if must have at most one condition on each column")
+        label = classes.index(entry.label, f"{path}.class")
+        rules.append(Rule(conditions, label, classes.counts(entry.counts, f"{path}.counts")))
+    return RuleList(tuple(rules), schema)

@@ -1,162 +1,153 @@
-"""What saved trees and rule lists share: columns, classes and conditions."""
+"""The members that every model of a table has: its classes and columns."""
 
 import re
-from typing import Any
+import reprlib
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from msgspec import UNSET, Meta, UnsetType
 
-from gpuevo.app.saving.parts import Part, float32_entries, number_entry
-from gpuevo.app.saving.values import distinct_values, identity, read_value, value_entry
+from gpuevo.app.saving.validation import Entry, Number, Value, check_length, distinct_values, lookup_key
+from gpuevo.app.values import TIME_UNIT, encode_float, encode_float32s, encode_value
 from gpuevo.tables.columns import MOST_CODES, CategoricalColumn, Column, NumericColumn
-from gpuevo.tables.conditions import MISSING, Among, Condition, Range
 from gpuevo.tables.schema import Schema
 from gpuevo.text import python_scalar
 
-MEMBERS = ("classes", "class_type", "class_weights", "match_by", "columns")
-MOST_COLUMNS = 100_000
-MOST_CLASSES = 65_536
-MOST_CLASS_LETTERS = 2**24  # NumPy pads each text to the longest
+# These limits bound the memory that loading takes.
+MAX_COLUMNS = 100_000
+MAX_CLASSES = 65_536
+MAX_CLASS_CHARACTERS = 2**24  # NumPy pads each text to the longest
+MAX_CLASS_WEIGHT = 1e20  # its product with a count is finite in float32
 
 _CLASS_TYPE = re.compile(
-    r"object|str|bytes|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[(Y|M|W|D|h|m|s|ms|us|ns)\]"
+    rf"object|str|bytes|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[{TIME_UNIT}\]"
 )
-_CLASS_VALUES: dict[str, list[type]] = {  # by NumPy's kind, whole numbers aside
+_LABEL_TYPES: dict[str, list[type]] = {  # for each of NumPy's `dtype.kind`s
     "U": [str],
     "S": [bytes],
     "b": [bool],
+    "i": [int],
+    "u": [int],
     "f": [int, float],
     "M": [np.datetime64],
     "m": [np.timedelta64],
 }
 
 
-def describe_schema(schema: Schema, used: list[int]) -> dict[str, Any]:
-    """Return the members for a schema, with no candidate tests, and no values from columns that are not `used`."""
-    dtype, tested = schema.classes.dtype, set(used)
+class ColumnEntry(Entry):
+    """A column. A last category of `null` means that training had missing values."""
+
+    name: str
+    type: Literal["number", "category"]
+    missing_as: Number | UnsetType = UNSET
+    categories: list[Value | None] | UnsetType = UNSET
+
+
+class SchemaDocument(Entry):
+    """The base of the documents of classifiers."""
+
+    classes: Annotated[list[Value], Meta(min_length=1, max_length=MAX_CLASSES)]
+    class_type: str
+    class_weights: list[Annotated[float, Meta(ge=0, le=MAX_CLASS_WEIGHT)]]
+    match_by: Literal["name", "position"]
+    columns: Annotated[list[ColumnEntry], Meta(min_length=1, max_length=MAX_COLUMNS)]
+
+
+def schema_to_json(schema: Schema, used_columns: list[int]) -> dict[str, Any]:
+    """Return a `SchemaDocument`'s members. Candidate tests are left out, as are the values of unused columns."""
+    dtype, used = schema.classes.dtype, set(used_columns)
     return {
-        "classes": [value_entry(label) for label in schema.classes],
+        "classes": [encode_value(label) for label in schema.classes],
         "class_type": {"U": "str", "S": "bytes", "T": "object"}.get(dtype.kind, dtype.name),
-        "class_weights": float32_entries(schema.class_weight),
+        "class_weights": encode_float32s(schema.class_weight),
         "match_by": "name" if schema.named else "position",
-        "columns": [_describe_column(column, place in tested) for place, column in enumerate(schema.columns)],
+        "columns": [_column_to_json(column, index in used) for index, column in enumerate(schema.columns)],
     }
 
 
-def _describe_column(column: Column, used: bool) -> dict[str, Any]:
-    numeric = isinstance(column, NumericColumn)
-    entry: dict[str, Any] = {"name": column.name, "type": "number" if numeric else "category"}
+def _column_to_json(column: Column, used: bool) -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": column.name, "type": "number" if isinstance(column, NumericColumn) else "category"}
     if used and isinstance(column, CategoricalColumn):
         try:
-            entry["categories"] = [value_entry(each) for each in column.categories] + [None] * column.has_missing
+            entry["categories"] = [encode_value(each) for each in column.categories]
         except ValueError as error:
             raise ValueError(f"in column {column.name!r}, {error}") from None
+        if column.has_missing:
+            entry["categories"].append(None)
     if used and isinstance(column, NumericColumn) and column.fill is not None:
-        entry["missing_as"] = number_entry(column.fill)
+        entry["missing_as"] = encode_float(column.fill)
     return entry
 
 
-def describe_condition(condition: Condition) -> dict[str, Any]:
-    entry: dict[str, Any] = {"column": condition.name}
-    if isinstance(condition, Among):
-        members = [value_entry(condition.categories[code - 1]) for code in sorted(condition.codes - {MISSING})]
-        return entry | {"not_in" if condition.inverted else "in": members + [None] * (MISSING in condition.codes)}
-    if condition.empty and condition.missing:
-        return entry | {"in": [None]}
-    if condition.low is None and condition.high is None and not condition.missing:
-        return entry | {"not_in": [None]}
-    bounds = {"above": condition.low, "at_most": condition.high}
-    entry |= {name: number_entry(bound) for name, bound in bounds.items() if bound is not None}
-    return entry | ({"or_missing": True} if condition.missing else {})
+def schema_from_json(document: SchemaDocument) -> Schema:
+    """Return a file's schema, which can predict but has no candidate tests to search."""
+    labels = list(distinct_values(document.classes, "classes").values())
+    check_length(document.class_weights, len(labels), "class_weights")
+    columns: dict[str, Column] = {}
+    for index, entry in enumerate(document.columns):
+        if entry.name in columns:
+            raise ValueError(f"columns[{index}].name must differ from the names before it: {reprlib.repr(entry.name)}")
+        columns[entry.name] = _column_from_json(entry, f"columns[{index}]")
+    return Schema(
+        columns=tuple(columns.values()),
+        classes=_class_array(labels, document.class_type),
+        class_weight=np.array(document.class_weights, np.float32),
+        named=document.match_by == "name",
+        searchable=False,
+    )
 
 
-class SavedSchema:
-    """A file's schema, which reads the conditions and classes that refer to it."""
-
-    def __init__(self, document: Part) -> None:
-        classes = distinct_values(document["classes"], 1, MOST_CLASSES)
-        self._labels = {key: place for place, key in enumerate(classes)}
-        weights = [each.number(0, 1e20) for each in document["class_weights"].each(len(classes), len(classes))]
-        if document["match_by"].value not in ("name", "position"):
-            document["match_by"].must("be 'name' or 'position'")
-        self._places: dict[str, int] = {}
-        self._codes: dict[str, dict[str, int]] = {}
-        self.schema = Schema(
-            columns=tuple(map(self._column, document["columns"].each(1, MOST_COLUMNS))),
-            classes=_class_array(list(classes.values()), document["class_type"]),
-            class_weight=np.array(weights, np.float32),
-            named=document["match_by"].value == "name",
-            searchable=False,
-        )
-
-    def _column(self, part: Part) -> Column:
-        if (name := part["name"].text()) in self._places:
-            part["name"].must("differ from the names before it")
-        self._places[name] = len(self._places)
-        if part["type"].value == "number":
-            fill = part["missing_as"].number() if "missing_as" in part.only("name", "type", "missing_as") else None
-            return NumericColumn(name, np.empty(0), np.empty(0, bool), fill)
-        if part["type"].value != "category":
-            part["type"].must("be 'number' or 'category'")
-        listed = part.only("name", "type", "categories").value.get("categories", [])
-        has_missing = isinstance(listed, list) and listed[-1:] == [None]
-        categories = distinct_values(Part(listed[:-1] if has_missing else listed, part, "categories"), 0, MOST_CODES)
-        self._codes[name] = {key: code for code, key in enumerate([identity(None), *categories])}
-        return CategoricalColumn(name, tuple(categories.values()), has_missing, np.empty(0, np.int64))
-
-    def label(self, part: Part) -> int:
-        """Return the place of a class."""
-        place = self._labels.get(identity(read_value(part)))
-        return part.must("be one of the classes") if place is None else place
-
-    def counts(self, part: Part) -> np.ndarray:
-        return part.counts(len(self._labels))
-
-    def condition(self, part: Part) -> Condition:
-        if (place := self._places.get(part["column"].text())) is None:
-            part["column"].must("be the name of one of the columns")
-        column, inverted = self.schema.columns[place], "not_in" in part
-        if isinstance(column, NumericColumn) and not inverted and "in" not in part:
-            return _bounded(part, place, column)
-        key = "not_in" if inverted else "in"
-        members = part.only("column", key)[key]
-        if isinstance(column, NumericColumn):
-            if members.value != [None] or column.fill is not None:
-                members.must("be [null], on a column of numbers that has no 'missing_as'")
-            only_missing = Range(place, column.name, 0.0, 0.0, missing=True)
-            return only_missing.negated() if inverted else only_missing
-        codes = set()
-        for member in members.each(1, MOST_CODES + 1):
-            value = None if member.value is None else read_value(member)
-            if (code := self._codes[column.name].get(identity(value))) is None:
-                member.must("be null or one of the column's categories")
-            codes.add(code)
-        return Among(place, column.name, column.categories, frozenset(codes), inverted)
+def _column_from_json(entry: ColumnEntry, path: str) -> Column:
+    if entry.type == "number":
+        if entry.categories is not UNSET:
+            raise ValueError(f"{path} is a column of numbers, so it must have no 'categories'")
+        fill = None if entry.missing_as is UNSET else float(entry.missing_as)
+        return NumericColumn(entry.name, np.empty(0), np.empty(0, bool), fill)
+    if entry.missing_as is not UNSET:
+        raise ValueError(f"{path} is a column of categories, so it must have no 'missing_as'")
+    listed = [] if entry.categories is UNSET else entry.categories
+    present = [each for each in listed if each is not None]
+    if None in listed[:-1]:
+        raise ValueError(f"{path}.categories[{listed.index(None)}] is null, which only the last entry may be")
+    if len(present) > MOST_CODES:
+        raise ValueError(f"{path}.categories has {len(present):,} entries, but must have at most {MOST_CODES:,}")
+    categories = tuple(distinct_values(present, f"{path}.categories").values())
+    return CategoricalColumn(entry.name, categories, len(present) < len(listed), np.empty(0, np.int64))
 
 
-def _bounded(part: Part, place: int, column: NumericColumn) -> Range:
-    part.only("column", "above", "at_most", *(["or_missing"] if column.fill is None else []))
-    low, high = (part[name].number() if name in part else None for name in ("above", "at_most"))
-    missing = None if column.fill is not None else "or_missing" in part and part["or_missing"].flag()
-    condition = Range(place, column.name, low, high, missing)
-    if condition.empty or (low is None and high is None):
-        part.must("have 'above', 'at_most', or both in rising order")
-    return condition
-
-
-def _class_array(labels: list[Any], kind: Part) -> np.ndarray:
-    if not _CLASS_TYPE.fullmatch(kind.text()):
-        kind.must("be a type like 'object', 'str' or 'int64'")
-    dtype = np.dtype(kind.value)
+def _class_array(labels: list[Any], class_type: str) -> np.ndarray:
+    if not _CLASS_TYPE.fullmatch(class_type):
+        raise ValueError(f"class_type must be a type like 'object', 'str' or 'int64', not {reprlib.repr(class_type)}")
+    dtype = np.dtype(class_type)
     if dtype.kind == "O":
         return np.fromiter(labels, object, len(labels))
-    if not all(type(label) in _CLASS_VALUES.get(dtype.kind, [int]) for label in labels):
-        kind.must("be the type of every class")
-    if dtype.kind in "US" and len(labels) * max(map(len, labels)) > MOST_CLASS_LETTERS:
-        raise ValueError(f"the classes, each as long as the longest, pass the limit of {MOST_CLASS_LETTERS:,} letters")
+    if not all(type(label) in _LABEL_TYPES[dtype.kind] for label in labels):
+        raise ValueError(f"class_type must be the type of every class, but is {class_type!r}")
+    if dtype.kind in "US" and len(labels) * max(map(len, labels)) > MAX_CLASS_CHARACTERS:
+        raise ValueError(f"the classes, padded to the longest, pass the limit of {MAX_CLASS_CHARACTERS:,} characters")
     try:
         with np.errstate(over="ignore"):
             classes = np.array(labels, dtype)
-        exact = [python_scalar(label) for label in classes] == labels and len(np.unique(classes)) == len(labels)
+        if [python_scalar(label) for label in classes] == labels and len(np.unique(classes)) == len(labels):
+            return classes
     except (OverflowError, TypeError):
-        exact = False
-    return classes if exact else kind.must("be a type that holds every class exactly, and keeps them apart")
+        pass
+    raise ValueError(f"class_type must be a type that holds the classes exactly and keeps them apart: {class_type!r}")
+
+
+class ClassReader:
+    """Resolves the classes and class counts of leaves and rules against a schema's `classes` member."""
+
+    def __init__(self, classes: list[Value]) -> None:
+        self._indices = {lookup_key(label.decoded): index for index, label in enumerate(classes)}
+
+    def index(self, label: Value, path: str) -> int:
+        """Return a label's index among the classes."""
+        if (index := self._indices.get(lookup_key(label.decoded))) is None:
+            raise ValueError(f"{path} must be one of the classes, but is {reprlib.repr(label.decoded)}")
+        return index
+
+    def counts(self, counts: list[int], path: str) -> np.ndarray:
+        """Return one count for each class, as an array."""
+        check_length(counts, len(self._indices), path)
+        return np.array(counts, np.int64)

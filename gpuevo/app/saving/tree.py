@@ -3,49 +3,77 @@
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET, UnsetType, field
 
-from gpuevo.app.saving.estimators import describe_estimator, fitted_model, restore_estimator
-from gpuevo.app.saving.parts import Part
-from gpuevo.app.saving.schemas import MEMBERS, SavedSchema, describe_condition, describe_schema
-from gpuevo.app.saving.values import value_entry
+from gpuevo.app.saving.conditions import ConditionEntry, ConditionReader, condition_to_json
+from gpuevo.app.saving.schemas import ClassReader, SchemaDocument, schema_from_json, schema_to_json
+from gpuevo.app.saving.validation import Count, Entry, Value
+from gpuevo.app.values import encode_value
 from gpuevo.tables.conditions import Condition, Range
 from gpuevo.trees.model import Tree
 
-DEEPEST = 14  # the nodes' numbers fit 16 bits
+MAX_SAVED_DEPTH = 14  # the nodes' indices fit 16 bits
 
 
-def describe(model: Any) -> dict[str, Any]:
-    tree = model if isinstance(model, Tree) else fitted_model(model)
+class NodeEntry(Entry):
+    """An inner node (`if`, `then`, `else`) or a leaf (`class`, `counts`). msgspec has no union of untagged objects."""
 
-    def entry(node: int) -> dict[str, Any]:
+    condition: ConditionEntry | UnsetType = field(default=UNSET, name="if")
+    left: "NodeEntry | UnsetType" = field(default=UNSET, name="then")
+    right: "NodeEntry | UnsetType" = field(default=UNSET, name="else")
+    label: Value | UnsetType = field(default=UNSET, name="class")
+    counts: list[Count] | UnsetType = UNSET
+
+
+class TreeDocument(SchemaDocument):
+    """The members of a file that holds a tree."""
+
+    tree: NodeEntry
+
+
+def estimator_class() -> type:
+    """Import and return the estimator of this kind."""
+    from gpuevo.app.estimators.tree import TreeClassifier
+
+    return TreeClassifier
+
+
+def to_json(tree: Tree) -> dict[str, Any]:
+    """Return a `TreeDocument`'s members."""
+
+    def subtree(node: int) -> dict[str, Any]:
         if node not in tree.conditions:
-            return {"class": value_entry(tree.label(node)), "counts": np.asarray(tree.counts[node]).tolist()}
-        test = describe_condition(tree.conditions[node])
-        return {"if": test, "then": entry(2 * node + 1), "else": entry(2 * node + 2)}
+            return {"class": encode_value(tree.label(node)), "counts": np.asarray(tree.counts[node]).tolist()}
+        condition = condition_to_json(tree.conditions[node])
+        return {"if": condition, "then": subtree(2 * node + 1), "else": subtree(2 * node + 2)}
 
-    members = describe_schema(tree.schema, tree.used_columns) | {"tree": entry(0)}
-    return members if tree is model else members | {"estimator": describe_estimator(model, "TreeClassifier")}
+    return schema_to_json(tree.schema, tree.used_columns) | {"tree": subtree(0)}
 
 
-def restore(document: Part, bare: bool) -> Any:
-    saved = SavedSchema(document.only(*MEMBERS, "tree", "estimator"))
+def from_json(document: TreeDocument) -> Tree:
+    """Return the tree. An inner node's counts are the sum of its children's."""
+    schema = schema_from_json(document)
+    classes, reader = ClassReader(document.classes), ConditionReader(schema.columns)
     conditions: dict[int, Condition] = {}
     counts: dict[int, np.ndarray] = {}
 
-    def visit(part: Part, node: int, depth: int) -> np.ndarray:
-        if "if" not in part:
-            counts[node] = saved.counts(part.only("class", "counts")["counts"])
-            if saved.label(part["class"]) != saved.schema.shares(counts[node]).argmax():
-                part["class"].must("be the heaviest class in the leaf's counts")
-            return counts[node]
-        if depth == DEEPEST:
-            raise ValueError(f"the tree is deeper than the limit of {DEEPEST} tests on a path")
-        condition = conditions[node] = saved.condition(part.only("if", "then", "else")["if"])
-        if isinstance(condition, Range) and ("above" in part["if"] or "not_in" in part["if"]):
-            part["if"].must("test a number by 'at_most' alone, or by 'in'")
-        counts[node] = visit(part["then"], 2 * node + 1, depth + 1) + visit(part["else"], 2 * node + 2, depth + 1)
+    def visit(entry: NodeEntry, node: int, depth: int, path: str) -> np.ndarray:
+        match entry.condition, entry.left, entry.right, entry.label, entry.counts:
+            case UnsetType(), UnsetType(), UnsetType(), Value() as label, list() as leaf_counts:
+                counts[node] = classes.counts(leaf_counts, f"{path}.counts")
+                if classes.index(label, f"{path}.class") != schema.shares(counts[node]).argmax():
+                    raise ValueError(f"{path}.class must be the class with the largest weighted count")
+            case ConditionEntry() as test, NodeEntry() as left, NodeEntry() as right, UnsetType(), UnsetType():
+                if depth == MAX_SAVED_DEPTH:
+                    raise ValueError(f"the tree is deeper than the limit of {MAX_SAVED_DEPTH} tests on a path")
+                conditions[node] = reader.condition(test, f"{path}.if")
+                if isinstance(conditions[node], Range) and (test.above is not UNSET or test.not_in is not UNSET):
+                    raise ValueError(f"{path}.if must test a number by 'at_most' alone, or by 'in'")
+                left_counts = visit(left, 2 * node + 1, depth + 1, f"{path}.then")
+                counts[node] = left_counts + visit(right, 2 * node + 2, depth + 1, f"{path}.else")
+            case _:
+                raise ValueError(f"{path} must have either 'if', 'then' and 'else', or 'class' and 'counts'")
         return counts[node]
 
-    visit(document["tree"], 0, 0)
-    tree = Tree(dict(sorted(conditions.items())), dict(sorted(counts.items())), saved.schema)
-    return restore_estimator(document, tree, "TreeClassifier", bare)
+    visit(document.tree, 0, 0, "tree")
+    return Tree(dict(sorted(conditions.items())), dict(sorted(counts.items())), schema)

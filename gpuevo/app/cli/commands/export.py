@@ -9,6 +9,8 @@ from gpuevo.app.cli.commands.predict import ModelFile, Output
 
 
 class Format(enum.StrEnum):
+    """A language to export to. A model that supports it has the method `to_<language>`."""
+
     sql = "sql"
     python = "python"
     graphviz = "graphviz"
@@ -26,8 +28,8 @@ def export(
 
     check_outputs({"--output": output}, model)
     loaded = load_bare(model)
-    if not hasattr(loaded, f"to_{form}"):
-        others = " or ".join(other for other in Format if hasattr(loaded, f"to_{other}"))
-        advice = f"give --format {others}" if others else "only trees and rules can be exported"
+    exporters = {each: method for each in Format if (method := getattr(loaded, f"to_{each}", None))}
+    if form not in exporters:
+        advice = f"give --format {' or '.join(exporters)}" if exporters else "only trees and rules can be exported"
         raise ValueError(f"{model} holds {kind_of(loaded)}, which have no {form} form; {advice}")
-    write_output([getattr(loaded, f"to_{form}")().rstrip("\n") + "\n"], output)
+    write_output([exporters[form]().rstrip("\n") + "\n"], output)
