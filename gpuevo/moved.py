@@ -12,6 +12,7 @@ MOVED = {
     "gpuevo.itemsets.baskets": "gpuevo.itemsets.evolution.baskets",
     "gpuevo.itemsets.layers": "gpuevo.itemsets.fitness",
     "gpuevo.itemsets.table": "gpuevo.itemsets.evolution.table",
+    "gpuevo.patterns.evidence": "gpuevo.patterns.fitness",
     "gpuevo.patterns.postfix": "gpuevo.patterns.paper.postfix",
     "gpuevo.patterns.series": "gpuevo.patterns.device.series",
     "gpuevo.rules.coverage": "gpuevo.rules.paper.coverage",

@@ -1,4 +1,4 @@
-from .evidence import Evidence as Evidence
+from .fitness import Evidence as Evidence
 from .genome import Genome as Genome
 from .model import Finding as Finding
 from .model import Patterns as Patterns

@@ -4,8 +4,8 @@ Each condition compares `(a - b) / (c - d)` with a constant. Any term but `a` ma
 changes, ratios, z-scores and positions in a range. Conditions of one clause are joined by `or`, and clauses by `and`.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,24 +14,32 @@ import numpy as np
 from gpuevo.patterns.device.series import Series
 from gpuevo.patterns.language import Binary, Constant, Expression
 from gpuevo.patterns.schema import Schema
-from gpuevo.patterns.simplifying import joined, simplified
+from gpuevo.patterns.simplifying import join, simplify
 
 ABSENT = -1
-TIE = 1e-6  # within this, relative to its first term, a condition is taken for a tie and does not hold
+TERMS = 4  # in a condition: a, b, c and d
+TIE_TOLERANCE = 1e-6  # within this, relative to its first term, a condition is taken for a tie and does not hold
+FLOAT32_ERROR = 3e-7  # relative: a few roundings
+MISSING_BITS = -1  # all bits set, which survives any OR
+UNREACHABLE_BITS = -2  # no OR of clause bits gives this
 
 Read = Callable[[jax.Array, jax.Array], jax.Array]  # (feature, lag) -> values
 
 
 class Genome(NamedTuple):
-    """One pattern. A condition whose first term is `ABSENT` is unused.
+    """One pattern, in fixed slots. Each condition compares `(a - b) / (c - d)` with a constant.
+
+    A term is absent if its column is -1, and a condition whose first term is absent is unused.
 
     Attributes:
-        column: `(conditions, 4)`: the column of each of a, b, c and d, or `ABSENT`.
-        view: `(conditions, 4)`: 0 for the column itself, or one of its windows; see `Schema`.
-        lag: `(conditions, 4)`
+        column: `(conditions, 4)`: the column of each of a, b, c and d, or -1.
+        view: `(conditions, 4)`: 0 for the column itself, or else `1 + kind * len(windows) + window`, where the
+            kinds are mean, std, min and max.
+        lag: `(conditions, 4)`: how many rows back each term is read.
         above: `(conditions,)`: whether the comparison is `>`, and not `<`.
-        constant: `(conditions,)`
-        clause: `(conditions,)`: a number below `conditions`.
+        constant: `(conditions,)`: the right side of the comparison.
+        clause: `(conditions,)`: a number below `conditions`. Conditions of one clause are joined by `or`, and
+            clauses by `and`.
     """
 
     column: jax.Array
@@ -47,21 +55,28 @@ class Genome(NamedTuple):
         return self.column[..., 0] != ABSENT
 
 
-def empty(conditions: int) -> Genome:
-    terms, each = jnp.zeros((conditions, 4), jnp.int32), jnp.zeros(conditions, jnp.int32)
+def empty_genome(conditions: int) -> Genome:
+    """Return a genome with no condition in use, which matches no row."""
+    terms, each = jnp.zeros((conditions, TERMS), jnp.int32), jnp.zeros(conditions, jnp.int32)
     return Genome(terms + ABSENT, terms, terms, each > 0, each.astype(jnp.float32), each)
 
 
-def nodes(genome: Genome) -> jax.Array:
+def node_count(genome: Genome) -> jax.Array:
     """Return the pattern's size: each term comes with an operator, and each condition with a constant."""
     return jnp.maximum(2 * (genome.column != ABSENT).sum() + 2 * genome.used.sum() - 1, 0)
+
+
+def condition_size(condition: Genome) -> jax.Array:
+    """Return the nodes that one more condition adds to a pattern, with the `and` or `or` that joins it."""
+    return 2 * (condition.column != ABSENT).sum() + 2
 
 
 def repair(genome: Genome, data: Series) -> Genome:
     """Return `genome` with every number in range, no term without the one that it needs, and no mixed units."""
     column = jnp.clip(genome.column.astype(jnp.int32), ABSENT, data.columns - 1)
     column = jnp.where((column == ABSENT) | (data.units[column] == data.units[column[:, :1]]), column, column[:, :1])
-    present = (column != ABSENT) & (column[:, np.array([0, 0, 0, 2])] != ABSENT) & (column[:, :1] != ABSENT)
+    prerequisite = np.array([0, 0, 0, 2])  # every term needs a, and d needs c
+    present = (column != ABSENT) & (column[:, prerequisite] != ABSENT) & (column[:, :1] != ABSENT)
     return Genome(
         jnp.where(present, column, ABSENT),
         jnp.where(present, jnp.clip(genome.view.astype(jnp.int32), 0, data.views - 1), 0),
@@ -72,36 +87,40 @@ def repair(genome: Genome, data: Series) -> Genome:
     )
 
 
-def addresses(genome: Genome, views: int) -> tuple[jax.Array, jax.Array]:
+def term_addresses(genome: Genome, views: int) -> tuple[jax.Array, jax.Array]:
     """Return each term's feature and lag. An absent term repeats one that is read anyway, and costs no traffic."""
     present = genome.column != ABSENT
     first = present.reshape(-1).argmax()
     feature = jnp.maximum(genome.column, 0) * views + genome.view
-    return jnp.where(present, feature, feature.reshape(-1)[first]), jnp.where(
-        present, genome.lag, genome.lag.reshape(-1)[first]
-    )
+    feature, lag = (jnp.where(present, part, part.reshape(-1)[first]) for part in (feature, genome.lag))
+    return feature, lag
 
 
-def fraction(present: jax.Array, terms: Any) -> tuple[jax.Array, jax.Array]:
+def fraction(present: jax.Array, terms: Sequence[jax.Array]) -> tuple[jax.Array, jax.Array]:
     """Return the numerator and the denominator of a condition, from the values of its four `terms`."""
     a, b, c, d = terms
     return a - jnp.where(present[1], b, 0), jnp.where(present[2], c, 1) - jnp.where(present[3], d, 0)
 
 
-def verdicts(condition: Genome, terms: Any) -> jax.Array:
-    """Return, for each row, a word with the bit of the condition's clause if it holds, and -1 if it lacks a term."""
+def clause_bits(condition: Genome, terms: Sequence[jax.Array]) -> jax.Array:
+    """Return, for each row, a word with the bit of the condition's clause set if it holds; -1 if a term is missing."""
     numerator, denominator = fraction(condition.column != ABSENT, terms)
     inverse = 1 / denominator
     margin = (numerator * inverse - condition.constant) * jnp.where(condition.above, 1, -1)
-    holds = margin > TIE * jnp.abs(terms[0] * inverse)
-    verdict = jnp.where(jnp.isfinite(margin), jnp.where(holds, 1 << condition.clause, 0), -1)
-    return jnp.where(condition.used, verdict, 0)
+    holds = margin > TIE_TOLERANCE * jnp.abs(terms[0] * inverse)
+    bits = jnp.where(jnp.isfinite(margin), jnp.where(holds, 1 << condition.clause, 0), MISSING_BITS)
+    return jnp.where(condition.used, bits, 0)
 
 
-def every_clause(genome: Genome) -> jax.Array:
-    """Return what the conditions' verdicts add up to on a match. No row matches an empty pattern."""
-    bits = (genome.used[:, None] & (genome.clause[:, None] == jnp.arange(len(genome.clause)))).any(axis=0)
-    return jnp.where(bits.any(), (bits << jnp.arange(len(bits))).sum(), -2)
+def used_clauses(genome: Genome) -> jax.Array:
+    """Return `(conditions,)`: which clause numbers some condition has."""
+    return (genome.used[:, None] & (genome.clause[:, None] == jnp.arange(len(genome.clause)))).any(axis=0)
+
+
+def required_bits(genome: Genome) -> jax.Array:
+    """Return the OR of the conditions' `clause_bits` on a matching row. No row matches an empty pattern."""
+    bits = used_clauses(genome)
+    return jnp.where(bits.any(), (bits << jnp.arange(len(bits))).sum(), UNREACHABLE_BITS)
 
 
 def decode_pattern(genome: Genome, schema: Schema) -> Expression:
@@ -116,11 +135,11 @@ def decode_pattern(genome: Genome, schema: Schema) -> Expression:
         assert a is not None
         left = Binary("-", a, b) if b else a
         left = Binary("/", left, Binary("-", c, d) if d else c) if c else left
-        clauses.setdefault(clause, []).append(Binary(">" if above else "<", left, Constant(shortest(constant))))
-    return simplified(joined("and", [joined("or", clause) for clause in clauses.values()]), schema.booleans)
+        clauses.setdefault(clause, []).append(Binary(">" if above else "<", left, Constant(shortest_decimal(constant))))
+    return simplify(join("and", [join("or", clause) for clause in clauses.values()]), schema.booleans)
 
 
-def shortest(value: float) -> float:
-    """Return the shortest decimal that float32 arithmetic may have meant by `value`."""
-    spelled = (float(f"{value:.{digits}g}") for digits in range(1, 10))
-    return next(number for number in spelled if abs(number - value) <= 3e-7 * abs(value))
+def shortest_decimal(value: float) -> float:
+    """Return the shortest decimal within float32 rounding error of `value`."""
+    candidates = (float(f"{value:.{digits}g}") for digits in range(1, 10))
+    return next(number for number in candidates if abs(number - value) <= FLOAT32_ERROR * abs(value))

@@ -1,4 +1,4 @@
-"""Putting patterns to the test: the split by date, and each pattern's record on either side of it."""
+"""Hold-out evaluation: the split by date, and each pattern's scores on either side of it."""
 
 import dataclasses
 import datetime
@@ -13,12 +13,13 @@ import numpy as np
 from gpuevo.patterns import statistics
 from gpuevo.patterns.language import Expression
 from gpuevo.patterns.matching import truth
-from gpuevo.patterns.model import Finding, Paths, Patterns
-from gpuevo.patterns.panel import Panel, shown_date
-from gpuevo.patterns.question import Question
+from gpuevo.patterns.model import Finding, Patterns
+from gpuevo.patterns.panel import Panel, format_date
+from gpuevo.patterns.question import Question, require_outcomes
+from gpuevo.patterns.statistics import Paths
 
 TEST_SHARE = 0.3  # of the dates
-PATH_STEPS = 24
+PATH_STEPS = 24  # the most steps in a `Paths`, after step 0: enough for a plot
 
 
 def first_test_date(panel: Panel, test_from: Any) -> Any:
@@ -27,18 +28,10 @@ def first_test_date(panel: Panel, test_from: Any) -> Any:
     if test_from is None:
         return calendar[min(round(len(calendar) * (1 - TEST_SHARE)), len(calendar) - 1)]
     try:
-        if calendar.dtype.kind != "M":
-            wanted: Any = (
-                int(test_from) if isinstance(test_from, str | numbers.Integral) and test_from is not True else None
-            )
-        elif isinstance(test_from, datetime.date):
-            wanted = np.datetime64(re.sub(r"[-+]\d\d:\d\d$", "", test_from.isoformat()))  # the local time, as read
-        else:
-            spelled = isinstance(test_from, np.datetime64) or re.fullmatch(r"\d{4}(-[-\dT :.]+)?", str(test_from))
-            wanted = np.datetime64(str(test_from)) if spelled else None
+        wanted = _as_date(test_from) if calendar.dtype.kind == "M" else _as_whole_number(test_from)
     except (ValueError, OverflowError):
         wanted = None
-    first, last = shown_date(calendar[0]), shown_date(calendar[-1])
+    first, last = format_date(calendar[0]), format_date(calendar[-1])
     if wanted is None:
         raise ValueError(f"test_from must be written like {last}, not {test_from!r}")
     if not calendar[0] < wanted <= calendar[-1]:
@@ -46,9 +39,20 @@ def first_test_date(panel: Panel, test_from: Any) -> Any:
     return calendar[np.searchsorted(calendar, wanted)]
 
 
+def _as_date(value: object) -> np.datetime64 | None:
+    if isinstance(value, datetime.date):
+        return np.datetime64(re.sub(r"[-+]\d\d:\d\d$", "", value.isoformat()))  # the local time, as read
+    is_iso = isinstance(value, np.datetime64) or re.fullmatch(r"\d{4}(-[-\dT :.]+)?", str(value))
+    return np.datetime64(str(value)) if is_iso else None
+
+
+def _as_whole_number(value: object) -> int | None:
+    return int(value) if isinstance(value, str | numbers.Integral) and value is not True else None
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
-class Trial:
-    """A question put to a panel. Training ends a horizon early, so that none of its outcomes lies in the test."""
+class Holdout:
+    """A panel split at `test_from`. Training ends a horizon early, so that none of its outcomes lies in the test."""
 
     panel: Panel
     question: Question
@@ -64,38 +68,37 @@ class Trial:
         known, tested = ~np.isnan(self.outcomes), self.panel.dates >= self.test_from
         return known, known & ~np.roll(tested, -self.question.horizon), known & tested
 
-    def of(self, patterns: Sequence[Expression]) -> Patterns:
-        """Return the record of each of `patterns`. Significance allows for their number."""
+    def evaluate(self, patterns: Sequence[Expression]) -> Patterns:
+        """Return a `Finding` for each of `patterns`. Significance is corrected for their number."""
         panel, question = self.panel, self.question
         span, last = statistics.horizon_in_dates(panel, question.horizon), panel.starts[1:] - 1
-        truths = [truth(pattern, panel).astype(np.float16) for pattern in patterns]
+        truth_values = [truth(pattern, panel).astype(np.float16) for pattern in patterns]
+        require_outcomes(question, self.periods[0].sum())
 
-        if not self.periods[0].any():
-            raise ValueError(f"no row has an outcome: {question}; is the horizon longer than every series?")
+        def score(values: np.ndarray, rows: np.ndarray) -> statistics.Score:
+            return statistics.score(values[rows], self.outcomes[rows], panel.day[rows], question, span)
 
-        def score(holds: np.ndarray, rows: np.ndarray) -> statistics.Score:
-            return statistics.score(holds[rows], self.outcomes[rows], panel.day[rows], question, span)
-
-        scores = [[score(holds, period) for period in self.periods] for holds in truths]
-        passed = statistics.significant([test.p for _, _, test in scores])
+        scores = [[score(values, period) for period in self.periods] for values in truth_values]
+        significance = statistics.significant([test.p for _, _, test in scores])
         eligible, names = question.eligible(panel)[last], np.array([str(name) for name in panel.names], object)
+        matching_now = [tuple(names[eligible & (values[last] == 1)]) for values in truth_values]
         findings = tuple(
-            Finding(pattern, question, whole, train, test, stands, tuple(names[eligible & (holds[last] == 1)]), paths)
-            for pattern, (whole, train, test), stands, holds, paths in zip(
-                patterns, scores, passed, truths, self._paths(truths), strict=True
+            Finding(pattern, question, overall, train, test, significant, series, paths)
+            for pattern, (overall, train, test), significant, series, paths in zip(
+                patterns, scores, significance, matching_now, self._paths(truth_values), strict=True
             )
         )
         return Patterns(findings, question, self.test_from)
 
-    def _paths(self, truths: Sequence[np.ndarray]) -> list[Paths]:
+    def _paths(self, truth_values: Sequence[np.ndarray]) -> list[Paths]:
         steps = np.unique(np.linspace(0, self.question.horizon, PATH_STEPS + 1).round().astype(int))
-        means = np.full((len(truths), 4, len(steps)), np.nan)
-        for place, step in enumerate(steps.tolist() if truths else ()):
+        means = np.full((len(truth_values), 4, len(steps)), np.nan)
+        for index, step in enumerate(steps.tolist() if truth_values else ()):
             outcomes = self.question.outcomes(self.panel, step)
             for side, period in enumerate(self.periods[1:]):
                 known = period & ~np.isnan(outcomes)
-                means[:, 2 * side, place] = [_mean(outcomes[known & (holds == 1)]) for holds in truths]
-                means[:, 2 * side + 1, place] = _mean(outcomes[known])
+                means[:, 2 * side, index] = [_mean(outcomes[known & (values == 1)]) for values in truth_values]
+                means[:, 2 * side + 1, index] = _mean(outcomes[known])
         return [Paths(steps, *lines) for lines in means]
 
 

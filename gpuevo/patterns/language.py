@@ -1,4 +1,4 @@
-"""Patterns as trees of expressions, and how they print."""
+"""The pattern language: its syntax tree, and how that prints."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -8,25 +8,40 @@ from gpuevo.text import format_number
 WINDOWS = ("mean", "std", "min", "max")
 KEYWORDS = ("and", "or", "not")
 COMPARISONS = ("<", "<=", ">", ">=", "==")
-BINDING = {"or": 1, "and": 2, "not": 3, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6, "negative": 7}
-TIGHTEST = 8
+PRECEDENCE = {
+    "or": 1,
+    "and": 2,
+    "not": 3,
+    **dict.fromkeys(COMPARISONS, 4),
+    "+": 5,
+    "-": 5,
+    "*": 6,
+    "/": 6,
+    "negative": 7,
+}
+ATOM_PRECEDENCE = 8  # above every operator's
 
 
 class Expression:
-    """A pattern, or a part of one. `str` gives text that `parse` reads back as an equal expression."""
+    """A node of a pattern's syntax tree. `str` gives text that `parse` reads back as an equal expression.
+
+    Saved models hold that text, and `Schema.signature` hashes it, so it must not change.
+    """
 
     @property
     def operands(self) -> tuple["Expression", ...]:
+        """The node's children, from left to right."""
         return tuple(part for part in vars(self).values() if isinstance(part, Expression))
 
     @property
     def is_condition(self) -> bool:
-        """Whether it is true or false by its form. A column is either, according to what it holds."""
+        """Whether it is Boolean by its syntax. A bare column is not, though it may hold Booleans."""
         return False
 
     @property
     def binding(self) -> int:
-        return TIGHTEST
+        """The precedence of its outermost operator."""
+        return ATOM_PRECEDENCE
 
     @property
     def size(self) -> int:
@@ -39,13 +54,13 @@ class Expression:
         return list(dict.fromkeys(part.name for part in self.walk() if isinstance(part, Column)))
 
     def walk(self) -> Iterator["Expression"]:
-        """Yield every part in postfix order."""
+        """Yield every node in postfix order."""
         for operand in self.operands:
             yield from operand.walk()
         yield self
 
     def within(self, binding: int) -> str:
-        """Return the text, in brackets if it binds less tightly than its place needs."""
+        """Return the text, in brackets if its precedence is below `binding`."""
         return str(self) if self.binding >= binding else f"({self})"
 
     def __repr__(self) -> str:
@@ -54,11 +69,13 @@ class Expression:
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Constant(Expression):
+    """A number."""
+
     value: float
 
     @property
     def binding(self) -> int:
-        return BINDING["negative"] if str(self).startswith("-") else TIGHTEST
+        return PRECEDENCE["negative"] if str(self).startswith("-") else ATOM_PRECEDENCE
 
     def __str__(self) -> str:
         return format_number(self.value + 0.0)
@@ -66,6 +83,8 @@ class Constant(Expression):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Column(Expression):
+    """A column's value on the current row."""
+
     name: str
 
     def __str__(self) -> str:
@@ -91,12 +110,12 @@ class Lag(Expression):
         return self.operand.is_condition
 
     def __str__(self) -> str:
-        return f"{self.operand.within(TIGHTEST)}[-{self.rows}]"
+        return f"{self.operand.within(ATOM_PRECEDENCE)}[-{self.rows}]"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Window(Expression):
-    """One of `WINDOWS` over the last `rows` rows, today's included."""
+    """One of `WINDOWS` over the last `rows` rows, the current one included."""
 
     kind: str
     operand: Expression
@@ -108,7 +127,7 @@ class Window(Expression):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Unary(Expression):
-    """`not` or `negative`."""
+    """`not` or `negative`, applied to `operand`."""
 
     operator: str
     operand: Expression
@@ -119,7 +138,7 @@ class Unary(Expression):
 
     @property
     def binding(self) -> int:
-        return BINDING[self.operator]
+        return PRECEDENCE[self.operator]
 
     def __str__(self) -> str:
         return ("not " if self.is_condition else "-") + self.operand.within(self.binding)
@@ -127,17 +146,19 @@ class Unary(Expression):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Binary(Expression):
+    """An arithmetic operator, a comparison, `and` or `or`."""
+
     operator: str
     left: Expression
     right: Expression
 
     @property
     def is_condition(self) -> bool:
-        return self.binding <= BINDING["<"]
+        return self.binding <= PRECEDENCE["<"]
 
     @property
     def binding(self) -> int:
-        return BINDING[self.operator]
+        return PRECEDENCE[self.operator]
 
     def __str__(self) -> str:
         # Float arithmetic is not associative, so brackets on the right always stay.

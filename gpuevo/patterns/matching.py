@@ -1,10 +1,10 @@
-"""Which rows a pattern matches, in float64 on the host. Every figure that is reported comes from here."""
+"""The host evaluator: which rows a pattern matches, in float64. Every reported figure comes from here."""
 
 import numpy as np
 
 from gpuevo.patterns.language import Binary, Column, Constant, Expression, Lag, Unary, Window
 from gpuevo.patterns.panel import Panel, is_boolean
-from gpuevo.patterns.windows import shifted, summaries
+from gpuevo.patterns.windows import shifted, window_summaries
 
 OPERATIONS = {
     "+": np.add,
@@ -30,7 +30,7 @@ def truth(pattern: Expression, panel: Panel) -> np.ndarray:
 
 
 def evaluate(expression: Expression, panel: Panel) -> np.ndarray:
-    """Return the value on every row. What is missing, or divided by zero, is NaN, and so is all that uses it."""
+    """Return the value on every row. A missing value or a division by zero is NaN, which propagates."""
     match expression:
         case Constant(value):
             return np.full(len(panel), value)
@@ -39,7 +39,7 @@ def evaluate(expression: Expression, panel: Panel) -> np.ndarray:
         case Lag(operand, rows):
             return np.where(panel.age >= rows, shifted(evaluate(operand, panel), rows), np.nan)
         case Window(kind, operand, rows):
-            values = summaries(evaluate(operand, panel), [rows])[0].of_kind(kind, rows)
+            values = window_summaries(evaluate(operand, panel), [rows])[0].of_kind(kind, rows)
             return np.where((panel.age >= rows - 1) & np.isfinite(values), values, np.nan)
         case Unary(operator, operand):
             return 1 - truth(operand, panel) if operator == "not" else -evaluate(operand, panel)
@@ -49,4 +49,4 @@ def evaluate(expression: Expression, panel: Panel) -> np.ndarray:
                 values = OPERATIONS[operator](first, second)
             missing = np.isnan(first) | np.isnan(second) if values.dtype == bool else ~np.isfinite(values)
             return np.where(missing, np.nan, values)
-    raise TypeError(f"{expression!r} is no expression")
+    raise TypeError(f"{expression!r} is not an expression")

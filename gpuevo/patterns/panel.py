@@ -19,6 +19,8 @@ class Panel:
     Attributes:
         columns: Floats, with NaN for what is missing or infinite. Booleans are 0 and 1.
         dates: datetime64, or whole numbers.
+        names: Each series' name.
+        starts: Each series' first row, and last the number of rows.
         origin: The row of the user's frame that each row came from.
         booleans: The columns whose type is Boolean.
     """
@@ -35,7 +37,7 @@ class Panel:
 
     @functools.cached_property
     def series(self) -> np.ndarray:
-        """The number of each row's series."""
+        """The index of each row's series."""
         return np.repeat(np.arange(len(self.names), dtype=np.int32), np.diff(self.starts))
 
     @functools.cached_property
@@ -45,7 +47,7 @@ class Panel:
 
     @functools.cached_property
     def remaining(self) -> np.ndarray:
-        """How many come after it."""
+        """How many rows of its series come after each row."""
         return (np.diff(self.starts)[self.series] - 1 - self.age).astype(np.int32)
 
     @functools.cached_property
@@ -55,20 +57,22 @@ class Panel:
 
     @functools.cached_property
     def day(self) -> np.ndarray:
-        """The place of each row's date in the calendar."""
+        """The index of each row's date in the calendar."""
         return np.searchsorted(self.calendar, self.dates).astype(np.int32)
 
     def column(self, name: str) -> np.ndarray:
-        """Return a column as float64. Where no name is spelled so, one that differs only in case will do."""
-        alike = [name] if name in self.columns else [own for own in self.columns if own.lower() == name.lower()]
-        if len(alike) != 1:
+        """Return a column as float64. Failing an exact match, the name may differ in case."""
+        candidates = (
+            [name] if name in self.columns else [known for known in self.columns if known.lower() == name.lower()]
+        )
+        if len(candidates) != 1:
             close = difflib.get_close_matches(name, self.columns, 1)
             advice = f"did you mean {close[0]!r}?" if close else f"the columns are {format_list(list(self.columns))}"
             raise ValueError(f"the panel has no column {name!r}; {advice}")
-        return np.asarray(self.columns[alike[0]], np.float64)
+        return np.asarray(self.columns[candidates[0]], np.float64)
 
     def before(self, date: Any) -> "Panel":
-        """Return the rows before `date`, and no trace of the rest."""
+        """Return a panel of only the rows before `date`."""
         kept = self.dates < date
         lengths = np.add.reduceat(kept, self.starts[:-1], dtype=np.int64)
         names = tuple(name for name, length in zip(self.names, lengths, strict=True) if length)
@@ -84,14 +88,15 @@ class Panel:
 
 
 def is_boolean(values: np.ndarray) -> bool:
+    """Whether every value that is not missing is 0 or 1."""
     return not ((values != 0) & (values != 1) & ~np.isnan(values)).any()
 
 
-def as_panel(given: Any) -> Panel:
+def as_panel(panel: Any) -> Panel:
     """Return the arrays of a frame like those of `read_panel`: `date`, perhaps `series`, and columns of values."""
-    if isinstance(given, Panel):
-        return given
-    frame = as_frame(given) if hasattr(given, "columns") else None
+    if isinstance(panel, Panel):
+        return panel
+    frame = as_frame(panel) if hasattr(panel, "columns") else None
     if frame is None or "date" not in frame.names:
         raise ValueError("a panel must be a frame with a column 'date'; gpuevo.read_panel makes one of yours")
     raw = dict(zip(frame.names, frame.columns, strict=True))
@@ -100,22 +105,16 @@ def as_panel(given: Any) -> Panel:
         raise ValueError("the panel has no rows")
     if dates.dtype.kind not in "Miu" or (dates != dates).any():
         raise ValueError("every row needs a date or a whole number in 'date'; gpuevo.read_panel reads other spellings")
-    names, series = ["series"], np.zeros(len(dates), np.intp)
-    if "series" in raw:
-        names, series = factorize(raw.pop("series"), "column 'series'")
-        if (series < 0).any():
-            raise ValueError(f"row {int(series.argmin())} belongs to no series")
-        by_name = argsort_values(names)
-        names, series = [names[place] for place in by_name], np.argsort(by_name)[series]
+    names, series = _index_series(raw.pop("series")) if "series" in raw else (["series"], np.zeros(len(dates), np.intp))
 
     steps = np.diff(series)
     in_order = ((steps > 0) | (steps == 0) & (dates[1:] > dates[:-1])).all()
     order: Any = slice(None) if in_order else np.lexsort((dates, series))
     dates, series = dates[order], series[order]
     if not in_order and (repeats := np.flatnonzero((series[1:] == series[:-1]) & (dates[1:] == dates[:-1]))).size:
-        name, date = names[series[repeats[0]]], shown_date(dates[repeats[0]])
+        name, date = names[series[repeats[0]]], format_date(dates[repeats[0]])
         raise ValueError(f"series {name!r} has more than one row for {date}; is its column of series named 'series'?")
-    columns = {name: _values(column, name)[order] for name, column in raw.items()}
+    columns = {name: _as_floats(column, name)[order] for name, column in raw.items()}
     booleans = frozenset(
         name for name, column in raw.items() if str(getattr(column, "dtype", "")).lower().startswith("bool")
     )
@@ -123,7 +122,16 @@ def as_panel(given: Any) -> Panel:
     return Panel(columns, dates, tuple(names), starts, np.arange(len(dates))[order], booleans)
 
 
-def _values(column: Any, name: str) -> np.ndarray:
+def _index_series(column: Any) -> tuple[list[Any], np.ndarray]:
+    """Return the series' names in order, and each row's index among them."""
+    names, series = factorize(column, "column 'series'")
+    if (series < 0).any():
+        raise ValueError(f"row {int(series.argmin())} belongs to no series")
+    by_name = argsort_values(names)
+    return [names[index] for index in by_name], np.argsort(by_name)[series]
+
+
+def _as_floats(column: Any, name: str) -> np.ndarray:
     values = as_numbers(column, f"column {name!r}")
     if isinstance(values, Factors):
         if not all(isinstance(value, bool) for value in values.values):
@@ -132,8 +140,8 @@ def _values(column: Any, name: str) -> np.ndarray:
     return np.where(infinite, np.nan, values) if (infinite := np.isinf(values)).any() else values
 
 
-def shown_date(date: Any) -> str:
-    """Return a date, with its time of day only if it has one."""
+def format_date(date: Any) -> str:
+    """Return a date as text, with its time of day only if it has one."""
     if isinstance(date, np.datetime64):
         return str(np.datetime_as_string(date, "auto")).replace("T", " ")
     return str(date)

@@ -1,7 +1,7 @@
-"""Moving windows by doubling: a window of 20 is one of 16 joined to one of 4. For NumPy's arrays and JAX's.
+"""Rolling windows by doubling: a window of 20 is one of 16 merged with one of 4. For NumPy and JAX arrays.
 
 Running sums would drift, and lose a small variance beside a large mean. Here each value depends on its own
-window alone, and a window of equal values has exactly that mean and no spread.
+window alone, and a window of equal values has exactly that mean and zero variance.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ import numpy as np
 
 
 class Summary(NamedTuple):
-    """The windows that end at each place; NaN where one holds a NaN or starts too early."""
+    """Statistics of the window that ends at each position; NaN where it holds a NaN or starts before the array."""
 
     mean: Any
     squares: Any  # summed squared distances from the mean
@@ -25,31 +25,32 @@ class Summary(NamedTuple):
 
 
 def shifted(values: Any, rows: int) -> Any:
-    """Return what stood `rows` places earlier, or with a negative number later; NaN beyond the ends."""
-    arrays, kept = values.__array_namespace__(), max(len(values) - abs(rows), 0)
-    missing = arrays.full(len(values) - kept, np.nan, values.dtype)
-    return arrays.concat([missing, values[:kept]] if rows >= 0 else [values[len(values) - kept :], missing])
+    """Return the values `rows` positions earlier, or later if it is negative; NaN beyond the ends."""
+    xp, kept = values.__array_namespace__(), max(len(values) - abs(rows), 0)
+    missing = xp.full(len(values) - kept, np.nan, values.dtype)
+    return xp.concat([missing, values[:kept]] if rows >= 0 else [values[len(values) - kept :], missing])
 
 
-def summaries(
-    values: Any, lengths: Sequence[int], keep: Callable[[Summary], Summary] = lambda same: same
+def window_summaries(
+    values: Any, lengths: Sequence[int], barrier: Callable[[Summary], Summary] = lambda summary: summary
 ) -> list[Summary]:
-    """Return the summary for each of `lengths`. They share their work, every step of which passes through `keep`."""
+    """Return the summary for each of `lengths`. They share their merges, each of which passes through `barrier`."""
     doubled = Summary(values, values * 0, values, values)
-    growing: dict[int, Summary] = {}
+    partial: dict[int, Summary] = {}
     for power in range(max(lengths, default=0).bit_length()):
         rows = 2**power
-        doubled = keep(_joined(doubled, rows // 2, doubled, rows // 2)) if power else doubled
+        doubled = barrier(_merge(doubled, rows // 2, doubled, rows // 2)) if power else doubled
         for length in {length for length in lengths if length & rows}:
-            so_far = length % rows
-            growing[length] = keep(_joined(doubled, rows, growing[length], so_far)) if so_far else doubled
-    return [growing[length] for length in lengths]
+            merged_rows = length % rows
+            partial[length] = barrier(_merge(doubled, rows, partial[length], merged_rows)) if merged_rows else doubled
+    return [partial[length] for length in lengths]
 
 
-def _joined(earlier: Summary, first: int, later: Summary, second: int) -> Summary:
-    """Join windows of `first` rows to the windows of `second` that follow, as Chan, Golub and LeVeque do."""
-    arrays, (mean, squares, low, high) = later.mean.__array_namespace__(), (shifted(part, second) for part in earlier)
+def _merge(earlier: Summary, earlier_rows: int, later: Summary, later_rows: int) -> Summary:
+    """Merge each window with the one that follows it, by the pairwise update of Chan, Golub and LeVeque."""
+    xp = later.mean.__array_namespace__()
+    mean, squares, low, high = (shifted(part, later_rows) for part in earlier)
     with np.errstate(all="ignore"):
-        gap, share = later.mean - mean, second / (first + second)
-        squares = squares + later.squares + gap * gap * (first * share)
-        return Summary(mean + gap * share, squares, arrays.minimum(low, later.low), arrays.maximum(high, later.high))
+        difference, share = later.mean - mean, later_rows / (earlier_rows + later_rows)
+        squares = squares + later.squares + difference * difference * (earlier_rows * share)
+        return Summary(mean + difference * share, squares, xp.minimum(low, later.low), xp.maximum(high, later.high))

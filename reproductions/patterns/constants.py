@@ -13,14 +13,14 @@ from gpuevo.datasets import generated
 from gpuevo.engine.pytrees import take, tree_where
 from gpuevo.patterns import local_search
 from gpuevo.patterns.device import typed
-from gpuevo.patterns.evidence import cautious_edge
+from gpuevo.patterns.fitness import penalised_edge
 from gpuevo.patterns.genome import decode_pattern
 from gpuevo.patterns.paper import operators, stack
 from gpuevo.patterns.paper.postfix import encode_program
 from reproductions.records import timed
 
 STARTS, ROUNDS = 16, 3
-FITNESS = functools.partial(cautious_edge, alpha=0.1, min_matches=100)
+FITNESS = functools.partial(penalised_edge, alpha=0.1, min_matches=100)
 
 
 @jax.jit
@@ -42,7 +42,7 @@ def by_steps(data: Any, programs: Any) -> tuple[Any, jax.Array]:
 
 
 def constants(full: bool) -> dict[str, Any]:
-    """Start from the planted pattern with its constants moved at random. Both ways are judged by one measure."""
+    """Start from the planted pattern with its constants moved at random. Both ways are scored by one fitness."""
     data, schema = patterns.prepare(generated.panel(planted=generated.PLANTED))
     terms = np.array([[[3, -1, 3, -1], [4, -1, 4, -1]], [[0, 0, 0, 0], [0, 0, 3, 0]], [[0, 0, 3, 0], [0, 0, 0, 0]]])
     planted = patterns.Genome(*terms, np.array([False, True]), np.float32([0.96, 1.35]), np.arange(2))
@@ -52,12 +52,12 @@ def constants(full: bool) -> dict[str, Any]:
     )
 
     def as_programs(genomes: Any) -> Any:
-        each = (encode_program(decode_pattern(take(genomes, place), schema), schema) for place in range(STARTS))
+        each = (encode_program(decode_pattern(take(genomes, index), schema), schema) for index in range(STARTS))
         return jax.tree.map(lambda *parts: np.stack(parts), *each)
 
     def share_of_planted(programs: Any) -> list[float]:
         best = FITNESS(stack.evaluate(data, encode_program(patterns.parse(generated.PLANTED), schema)))
-        shares = [FITNESS(stack.evaluate(data, take(programs, place))) / best for place in range(STARTS)]
+        shares = [FITNESS(stack.evaluate(data, take(programs, index))) / best for index in range(STARTS)]
         return np.quantile(shares, [0.1, 0.5, 0.9]).round(3).tolist()
 
     tuned, tuning = [timed(by_gradient, data, starts) for _ in range(2)][1]

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from gpuevo.patterns.device.series import Series
-from gpuevo.patterns.paper.postfix import ADD, AND, CONSTANT, LESS, MOST_NODES, NOT, TERM, Program
+from gpuevo.patterns.paper.postfix import ADD, AND, CONSTANT, LESS, MAX_NODES, NOT, TERM, Program
 from reproductions.records import timed
 
-THREADS, BLOCKS, DEPTH = 512, 256, 8  # the first two are the paper's
+THREADS, BLOCKS, STACK_DEPTH = 512, 256, 8  # the first two are the paper's
 
 SOURCE = r"""
 extern "C" __global__ void count_matches(
@@ -69,7 +69,7 @@ def time_kernel(data: Series, programs: Program, shared_stack: bool) -> tuple[np
     """Return each program's matches, and the seconds that five launches for all of them together took."""
     import cupy
 
-    names = {"NODES": MOST_NODES, "THREADS": THREADS, "DEPTH": DEPTH, "SHARED_STACK": int(shared_stack)}
+    names = {"NODES": MAX_NODES, "THREADS": THREADS, "DEPTH": STACK_DEPTH, "SHARED_STACK": int(shared_stack)}
     names |= {"CONSTANT": CONSTANT, "TERM": TERM, "ADD": ADD, "LESS": LESS, "AND": AND, "NOT": NOT}
     kernel = cupy.RawKernel(SOURCE, "count_matches", tuple(f"-D{name}={value}" for name, value in names.items()))
     values, outcomes = cupy.from_dlpack(data.rows.values), cupy.from_dlpack(data.rows.outcome)

@@ -50,7 +50,7 @@ def _rounded(values: Any) -> list[float | None]:
     return [None if np.isnan(value) else round(float(value), 4) for value in values]
 
 
-def described(finding: patterns.Finding) -> dict[str, Any]:
+def to_json(finding: patterns.Finding) -> dict[str, Any]:
     periods = {"train": finding.train, "test": finding.test}
     scores = {
         name: dict(zip(("matches", "mean", "baseline", "t"), _rounded(score[1:5]), strict=True))
@@ -61,8 +61,8 @@ def described(finding: patterns.Finding) -> dict[str, Any]:
 
 def beijing(seed: int) -> dict[str, Any]:
     panel = gpuevo.read_panel(data_file("series/beijing_air_hourly_2013_2017.csv.xz"))
-    asked: dict[str, Any] = {"where": "pm25 <= 75", "target": "pm25 > 150", "horizon": 24, "test_from": "2016-03-01"}
-    return described(gpuevo.mine_patterns(panel, **asked, min_matches=8000, seed=seed)[0])
+    question: dict[str, Any] = {"where": "pm25 <= 75", "target": "pm25 > 150", "horizon": 24, "test_from": "2016-03-01"}
+    return to_json(gpuevo.mine_patterns(panel, **question, min_matches=8000, seed=seed)[0])
 
 
 def korean_panel() -> Any:
@@ -74,9 +74,9 @@ def korea(seed: int) -> dict[str, Any]:
     panel = korean_panel()
     found = {entry: gpuevo.mine_patterns(panel, entry=entry, seed=seed) for entry in ("close", "next_open")}
     same = [each.pattern for each in found["close"]]
-    asked: dict[str, Any] = {"target": None, "horizon": 10, "where": None, "direction": "up", "cost": 0}
-    found["close_from_next_open"] = score_patterns(same, panel, None, entry="next_open", **asked)
-    return {name: [described(each) for each in findings] for name, findings in found.items()}
+    question: dict[str, Any] = {"target": None, "horizon": 10, "where": None, "direction": "up", "cost": 0}
+    found["close_from_next_open"] = score_patterns(same, panel, None, entry="next_open", **question)
+    return {name: [to_json(each) for each in findings] for name, findings in found.items()}
 
 
 CASES = {"planted": (planted, 10), "noise": (noise, 20), "beijing": (beijing, 5), "korea": (korea, 1)}

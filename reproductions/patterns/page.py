@@ -1,4 +1,4 @@
-"""The made parts of docs/papers/patterns.md."""
+"""The generated parts of docs/papers/patterns.md."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ PUBLISHED = {
     47: (3236.8, 56.9, 10.9, 3.23),
     55: (3943.4, 68.9, 12.0, 3.00),
 }
-FORMS = {
+EVALUATORS = {
     "typed": "Typed",
     "cuda_local": "CUDA, local stack",
     "cuda_shared": "CUDA, shared stack",
@@ -37,12 +37,12 @@ def _times(study: dict[str, Any]) -> dict[str, str]:
             size,
             *(f"{ms:,g}" for ms in PUBLISHED[size][:3]),
             number(row["one_core"]["ms"]) if "one_core" in row else "",
-            *(number(row[form]["ms"], 3) for form in FORMS),
+            *(number(row[evaluator]["ms"], 3) for evaluator in EVALUATORS),
         )
         for size, row in rows.items()
     ]
     return {
-        "times": table(("Nodes", "Their CPU", "Their 1 device", "Their 8", "One core", *FORMS.values()), lines),
+        "times": table(("Nodes", "Their CPU", "Their 1 device", "Their 8", "One core", *EVALUATORS.values()), lines),
         "cuda-over-core": ratio("one_core", "cuda_local", timed),
         "typed-over-core": ratio("one_core", "typed", timed),
         "typed-over-cuda": ratio("cuda_local", "typed"),
@@ -50,7 +50,10 @@ def _times(study: dict[str, Any]) -> dict[str, str]:
         "shared-over-local": ratio("cuda_local", "cuda_shared"),
         "cuda-growth": number(rows[55]["cuda_local"]["ms"] / rows[31]["cuda_local"]["ms"]),
         "typed-growth": number(rows[55]["typed"]["ms"] / rows[31]["typed"]["ms"]),
-        "deviation": number(100 * max(row[form]["sd"] / row[form]["ms"] for row in rows.values() for form in FORMS), 1),
+        "deviation": number(
+            100 * max(row[evaluator]["sd"] / row[evaluator]["ms"] for row in rows.values() for evaluator in EVALUATORS),
+            1,
+        ),
         "preparing": number(study["prepare_seconds"], 1),
     }
 
@@ -118,8 +121,8 @@ def texts(results: dict[str, Any]) -> dict[str, str]:
 def sizes(results: dict[str, Any], figure: Figure) -> None:
     """Milliseconds for one evaluation, by the pattern's size and the evaluator"""
     axes, nodes = figure.subplots(), list(PUBLISHED)
-    for form, label in reversed(FORMS.items()):
-        axes.plot(nodes, [results["evaluators"][str(size)][form]["ms"] for size in nodes], marker="o", label=label)
+    for evaluator, label in reversed(EVALUATORS.items()):
+        axes.plot(nodes, [results["evaluators"][str(size)][evaluator]["ms"] for size in nodes], marker="o", label=label)
     axes.set(xlabel="nodes", ylabel="ms for 7.4M rows", yscale="log", xticks=nodes)
     axes.set_yticks(ticks := np.array([0.1, 0.3, 1, 3, 10]), [f"{tick:g}" for tick in ticks])
     figure.legend(loc="outside right upper")

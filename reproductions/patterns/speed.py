@@ -14,7 +14,7 @@ from gpuevo import patterns
 from gpuevo.datasets import generated
 from gpuevo.engine.pytrees import take
 from gpuevo.patterns.device import typed
-from gpuevo.patterns.evidence import cautious_edge
+from gpuevo.patterns.fitness import penalised_edge
 from gpuevo.patterns.genome import decode_pattern
 from gpuevo.patterns.matching import OPERATIONS
 from gpuevo.patterns.panel import as_panel
@@ -35,11 +35,11 @@ def prepared(full: bool) -> tuple[Any, Any, Any, float]:
 
 
 def _near_size(size: jax.Array, evidence: patterns.Evidence) -> jax.Array:
-    return cautious_edge(evidence, 0.0, 100) - 0.02 * jnp.abs(evidence.size - size)
+    return penalised_edge(evidence, 0.0, 100) - 0.02 * jnp.abs(evidence.size - size)
 
 
 def evolved(data: Any, size: int) -> patterns.Genome:
-    """Return the population of a real run whose fitness asks for `size` nodes, the misfits replaced by the rest."""
+    """Return the population of a run whose fitness asks for `size` nodes, with outliers replaced by the rest."""
     fitness = jax.tree_util.Partial(_near_size, np.float32(size))
     algorithm = patterns.PatternGP(max_conditions=4 if size < 36 else 7, fitness=fitness, tuning=False)
     state = gpuevo.run(jax.random.key(size), algorithm, data, 60).state
@@ -48,11 +48,11 @@ def evolved(data: Any, size: int) -> patterns.Genome:
 
 
 @jax.jit(static_argnums=2)
-def _each(data: Any, programs: Any, form: Any) -> jax.Array:
-    return lax.map(lambda program: stack.evaluate(data, program, form=form).matches, programs)
+def _count_each(data: Any, programs: Any, kernel: Any) -> jax.Array:
+    return lax.map(lambda program: stack.evaluate(data, program, kernel=kernel).matches, programs)
 
 
-def _spread(seconds: list[float], count: int) -> dict[str, float]:
+def _milliseconds(seconds: list[float], count: int) -> dict[str, float]:
     each = [1000 * taken / count for taken in seconds]
     return {"ms": round(statistics.mean(each), 4), "sd": round(statistics.stdev(each), 4)}
 
@@ -60,18 +60,18 @@ def _spread(seconds: list[float], count: int) -> dict[str, float]:
 def _on_one_core(data: Any, programs: Any, expected: np.ndarray) -> dict[str, float]:
     """Time the stack evaluator in NumPy, on the same prepared columns, for three of the patterns."""
     outcome, seconds = np.asarray(data.rows.outcome), []
-    for place in range(3):
-        program = [np.asarray(part[place]).tolist() for part in programs]
+    for index in range(3):
+        program = [np.asarray(part[index]).tolist() for part in programs]
         nodes = [node for node in zip(*program, strict=True) if node[0] != PADDING]
         terms = [
             np.asarray(data.rows.term(column * data.views + view, lag)) if symbol == TERM else np.float32(constant)
             for symbol, column, view, lag, constant in nodes
         ]
         matches, taken = timed(_serial, [node[0] for node in nodes], terms, outcome)
-        if abs(matches - expected[place]) > len(outcome) / 1000:
+        if abs(matches - expected[index]) > len(outcome) / 1000:
             raise RuntimeError("the serial evaluator disagrees by more than ties explain")
         seconds.append(taken)
-    return _spread(seconds, 1)
+    return _milliseconds(seconds, 1)
 
 
 def _serial(symbols: list[int], leaves: list[Any], outcome: np.ndarray) -> int:
@@ -96,21 +96,21 @@ def evaluators(full: bool) -> dict[str, Any]:
     figures: dict[str, Any] = {"rows": len(panel), "columns": len(schema.columns), "prepare_seconds": preparing}
     for size in SIZES if full else SIZES[:2]:
         genomes = evolved(data, size)
-        found = [decode_pattern(take(jax.device_get(genomes), place), schema) for place in range(len(genomes.clause))]
+        found = [decode_pattern(take(jax.device_get(genomes), index), schema) for index in range(len(genomes.clause))]
         programs = jax.tree.map(lambda *parts: jnp.stack(parts), *(encode_program(each, schema) for each in found))
-        forms = {
+        counters = {
             "typed": lambda: typed.evaluate(data, genomes).matches,  # noqa: B023
-            "stack": functools.partial(_each, data, programs, stack.stack_form),
+            "stack": functools.partial(_count_each, data, programs, stack.count_on_stack),
         }
         if on_gpu := jax.default_backend() == "gpu":
-            forms["registers"] = functools.partial(_each, data, programs, stack.register_form)
-        runs = {name: [timed(form) for _ in range(6)][1:] for name, form in forms.items()}
+            counters["registers"] = functools.partial(_count_each, data, programs, stack.count_in_registers)
+        runs = {name: [timed(count) for _ in range(6)][1:] for name, count in counters.items()}
         results = {name: (np.asarray(each[0][0]), [seconds for _, seconds in each]) for name, each in runs.items()}
         for name in ("local", "shared") if on_gpu else ():
             results[f"cuda_{name}"] = cuda.time_kernel(data, programs, name == "shared")
         if max(np.abs(matches - results["stack"][0]).max() for matches, _ in results.values()) > len(panel) / 1000:
             raise RuntimeError("the evaluators disagree by more than ties explain")
-        row = {name: _spread(seconds, len(found)) for name, (_, seconds) in results.items()}
+        row = {name: _milliseconds(seconds, len(found)) for name, (_, seconds) in results.items()}
         figures[str(size)] = {"mean_size": float(np.mean(programs.size)), "different": len(set(found)), **row}
         if size in (SIZES[0], SIZES[-1]):
             figures[str(size)]["one_core"] = _on_one_core(data, programs, results["stack"][0])

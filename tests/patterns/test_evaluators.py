@@ -14,8 +14,8 @@ import gpuevo
 from gpuevo import patterns
 from gpuevo.engine.pytrees import take
 from gpuevo.patterns.device import typed
-from gpuevo.patterns.evidence import attractiveness, cautious_edge
-from gpuevo.patterns.genome import decode_pattern, nodes, repair
+from gpuevo.patterns.fitness import attractiveness, penalised_edge
+from gpuevo.patterns.genome import decode_pattern, node_count, repair
 from gpuevo.patterns.paper import operators, postfix, stack
 
 OUTCOMES = (PANEL.groupby("series")["a"].shift(-2) - PANEL["a"]).to_numpy()
@@ -38,24 +38,24 @@ def check(pattern, evaluate):
     return matched.sum()
 
 
-@pytest.mark.parametrize("form", [stack.stack_form, stack.register_form])
+@pytest.mark.parametrize("kernel", [stack.count_on_stack, stack.count_in_registers])
 @settings(max_examples=50)
 @given(conditions())
-def test_the_postfix_evaluators(form, pattern):
+def test_the_postfix_evaluators(kernel, pattern):
     assume(pattern.size < 50)
     program = postfix.encode_program(pattern, prepared()[1])
-    check(pattern, lambda data: stack.evaluate(data, program, form=form))
+    check(pattern, lambda data: stack.evaluate(data, program, kernel=kernel))
 
 
 def test_a_program_too_deep_for_the_registers_takes_the_stack():
     pattern = patterns.parse("(a > b or (b > 1 and (a > 0 or (a[-1] > 0 and (b[-1] > 1 or a[-2] > b[-2])))))")
     program = postfix.encode_program(pattern, prepared()[1])
     assert postfix.decode_program(program, prepared()[1]) == pattern
-    assert check(pattern, lambda data: stack.evaluate(data, program, form=stack.register_form)) > 50
+    assert check(pattern, lambda data: stack.evaluate(data, program, kernel=stack.count_in_registers)) > 50
 
 
-@pytest.mark.parametrize("form", [typed.in_turn, typed.in_tiles])
-def test_the_typed_evaluator(form):
+@pytest.mark.parametrize("kernel", [typed.count_sequentially, typed.count_tiled])
+def test_the_typed_evaluator(kernel):
     (data, schema), rng, found = prepared(), np.random.default_rng(1), 0
     for _ in range(40):
         column = np.where(rng.random((3, 4)) < [0.2, 0.5, 0.5, 0.5], -1, rng.integers(4, size=(3, 4)))
@@ -64,13 +64,13 @@ def test_the_typed_evaluator(form):
         genome = patterns.Genome(*terms, rng.random(3) < 0.5, rng.normal(size=3).round(2), rng.integers(3, size=3))
         genome = jax.jit(repair)(genome, data)
         pattern = decode_pattern(genome, schema)
-        assert pattern.size <= nodes(genome)
+        assert pattern.size <= node_count(genome)
         batch = jax.tree.map(lambda part: part[None], genome)
-        found += bool(check(pattern, lambda data: take(typed.evaluate(data, batch, form=form), 0)))  # noqa: B023
+        found += bool(check(pattern, lambda data: take(typed.evaluate(data, batch, kernel=kernel), 0)))  # noqa: B023
     assert found > 20
 
 
-def test_the_papers_operators_keep_programs_whole_and_within_63_nodes():
+def test_the_papers_operators_keep_programs_well_formed_and_within_63_nodes():
     data, schema = prepared()
 
     @jax.jit
@@ -81,11 +81,11 @@ def test_the_papers_operators_keep_programs_whole_and_within_63_nodes():
         larger = jnp.argsort(-children.size)[jnp.arange(64) % 32]
         return take(children, larger), jax.vmap(postfix.is_well_formed)(children)
 
-    programs = jax.jit(jax.vmap(lambda drawn: operators.random_tree(drawn, True, data)))(np.linspace(0.01, 0.99, 64))
+    programs = jax.jit(jax.vmap(lambda draw: operators.random_tree(draw, True, data)))(np.linspace(0.01, 0.99, 64))
     assert 3 <= programs.size.min() < programs.size.max() <= 15
     for key in jax.random.split(KEY, 25):
-        programs, whole = breed(key, programs)
-        assert whole.all()
+        programs, well_formed = breed(key, programs)
+        assert well_formed.all()
     assert programs.size.max() == 63
     assert postfix.decode_program(take(programs, 0), schema).size == 63
     assert not postfix.is_well_formed(take(programs, 0)._replace(symbol=jnp.roll(programs.symbol[0], 1)))
@@ -102,21 +102,21 @@ def test_the_papers_local_search_ends_where_no_step_improves():
     best, evidence, count = search(start)
     assert fitness(evidence) > fitness(evaluate(start))
     assert evidence.matches >= 20
-    steps = operators._steps(best, data)[1].sum()
+    steps = operators._neighbours(best, data)[1].sum()
     again, _, tried = search(best)
     assert count > tried == 1 + steps
     assert postfix.decode_program(again, schema) == postfix.decode_program(best, schema)
 
 
-def test_evidence_that_is_spread_beats_the_same_from_one_series_or_one_stretch():
+def test_an_edge_from_many_clusters_beats_the_same_from_one_series_or_one_period():
     rng = np.random.default_rng(0)
     series, date = np.divmod(np.arange(16 * 1000), 1000)
-    marks = {"spread": rng.random(len(date)) < 1 / 16, "one_series": series == 3, "one_stretch": date // 62 == 5}
+    marks = {"scattered": rng.random(len(date)) < 1 / 16, "one_series": series == 3, "one_stretch": date // 62 == 5}
     level = rng.normal(size=len(date)) + np.roll(sum(marks.values()), 1)
     frame = PANEL.iloc[:0, :0].assign(series=series, date=date, level=level.cumsum(), **marks)
     data, _ = patterns.prepare(frame, target="difference(level)", horizon=1, windows=(), max_lag=0)
     column, zero = np.array([[[mark, -1, -1, -1]] for mark in (1, 2, 3)]), np.zeros((3, 1), np.int32)
     evidence = typed.evaluate(data, patterns.Genome(column, 0 * column, 0 * column, zero == 0, zero + 0.5, zero))
     np.testing.assert_allclose(evidence.edge, evidence.edge[0], rtol=0.1)
-    fitness = cautious_edge(evidence, 0.1, 100)
+    fitness = penalised_edge(evidence, 0.1, 100)
     assert fitness[0] > 2 * max(fitness[1:])

@@ -9,9 +9,9 @@ from gpuevo import patterns
 from gpuevo.patterns.language import Binary, Column, Constant
 from gpuevo.patterns.matching import evaluate, truth
 from gpuevo.patterns.panel import as_panel
-from gpuevo.patterns.parsing import DEEPEST
-from gpuevo.patterns.simplifying import simplified
-from gpuevo.patterns.windows import summaries
+from gpuevo.patterns.parsing import MAX_DEPTH
+from gpuevo.patterns.simplifying import simplify
+from gpuevo.patterns.windows import window_summaries
 
 ARRAYS = as_panel(PANEL)
 
@@ -42,7 +42,7 @@ def test_the_host_evaluator_equals_pandas(pattern):
 @given(conditions(anything=True), conditions(anything=True), st.sampled_from(["and", "or"]))
 def test_simplifying_changes_no_row(one, other, joint):
     pattern = Binary(joint, Binary(joint, one, other), one)
-    np.testing.assert_array_equal(truth(simplified(pattern, ["flag"]), ARRAYS), truth(pattern, ARRAYS))
+    np.testing.assert_array_equal(truth(simplify(pattern, ["flag"]), ARRAYS), truth(pattern, ARRAYS))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_simplifying_changes_no_row(one, other, joint):
     ],
 )
 def test_simplifying_shortens(text, shorter):
-    assert str(simplified(patterns.parse(text), ["flag"])) == shorter
+    assert str(simplify(patterns.parse(text), ["flag"])) == shorter
 
 
 @pytest.mark.parametrize(
@@ -79,12 +79,12 @@ def test_simplifying_shortens(text, shorter):
         ("__import__('os').system('true')", "character 12"),
         ("(" * 5000 + "a", "2,000 names"),
         ("(" * 300 + "a" + ")" * 300, "nested"),
-        ("not " * (DEEPEST + 1) + "a", "nested"),
-        ("a" + " + a" * (DEEPEST + 1) + " > 0", "nested"),
+        ("not " * (MAX_DEPTH + 1) + "a", "nested"),
+        ("a" + " + a" * (MAX_DEPTH + 1) + " > 0", "nested"),
     ],
     ids=lambda text: text[:20],
 )
-def test_an_error_points_at_its_place(text, message):
+def test_an_error_gives_its_position(text, message):
     with pytest.raises(ValueError, match=message):
         patterns.parse(text)
 
@@ -111,9 +111,9 @@ def test_nothing_crosses_from_one_series_into_the_next():
         np.testing.assert_array_equal(values, [np.nan, np.nan, expected[0], np.nan, np.nan, expected[1]])
 
 
-def test_windows_neither_drift_nor_lose_a_small_spread():
+def test_windows_neither_drift_nor_lose_a_small_variance():
     values = np.concatenate([np.full(50, 1e15), 1e9 + np.arange(100) % 2, np.full(30, 0.1)])
-    (summary,) = summaries(values, [20])
+    (summary,) = window_summaries(values, [20])
     assert summary.of_kind("mean", 20)[-1] == 0.1
     assert summary.of_kind("std", 20)[-1] == 0
     assert summary.of_kind("std", 20)[140] == pytest.approx(np.std(np.arange(20) % 2, ddof=1), rel=1e-6)

@@ -12,7 +12,7 @@ import gpuevo
 from gpuevo import patterns
 from gpuevo.patterns import local_search
 from gpuevo.patterns.device import typed
-from gpuevo.patterns.evidence import cautious_edge
+from gpuevo.patterns.fitness import penalised_edge
 from gpuevo.patterns.language import COMPARISONS
 from gpuevo.patterns.matching import truth
 from gpuevo.patterns.panel import as_panel
@@ -75,7 +75,7 @@ def test_tuning_moves_a_constant_towards_the_truth():
     data, _ = prepare_panel()
     column, view, lag = np.array([[[3, -1, 3, -1], [4, -1, 4, -1]], [[0] * 4, [0, 0, 1, 0]], [[0, 0, 2, 0], [0] * 4]])
     start = patterns.Genome(column, view, lag, np.array([False, True]), np.float32([0.995, 1.05]), np.arange(2))
-    fitness = functools.partial(cautious_edge, alpha=0.1, min_matches=30)
+    fitness = functools.partial(penalised_edge, alpha=0.1, min_matches=30)
     tuned = jax.device_get(jax.jit(local_search.tune, static_argnums=2)(start, data, fitness))
     assert (np.abs(tuned.constant - [0.985, 1.2]) < [0.005, 0.08]).all()
     before, after = fitness(typed.evaluate(data, patterns.Genome(*map(np.stack, zip(start, tuned, strict=True)))))
@@ -154,6 +154,8 @@ def test_the_command_scores_the_users_own_and_refuses_in_one_line(gpuevo_command
         ["--save", path],
         ["--windows", "x"],
         ["--target", "clse"],
+        ["--horizon", 4, "--time-limit", -1],
+        ["--score", "clse > 1"],
     ):
         status, out, err = gpuevo_command("patterns", path, *flags)
         assert (status, out, err.count("\n")) == (2, "", 1)

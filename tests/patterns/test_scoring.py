@@ -50,7 +50,7 @@ def test_each_kind_of_outcome_and_the_gap_between_the_periods(options, outcome):
 
 
 def test_t_is_calibrated_where_matches_share_dates_and_overlap():
-    """Falls are mostly the market's, and last for days: taken as independent rows, t would spread four times wider."""
+    """Falls are mostly the market's, and last for days: taken as independent rows, t would vary four times as much."""
     panels = (generated.panel(30, 800, seed=seed) for seed in range(40))
     scores = [gpuevo.score_pattern("close / close[-10] < 0.95", panel).overall.t for panel in panels]
     assert 0.7 < np.std(scores) < 1.35
@@ -65,7 +65,7 @@ def test_t_is_calibrated_where_series_move_slowly():
     assert 0.8 < np.std([t(seed) for seed in range(100)]) < 1.25
 
 
-def test_a_term_that_is_seldom_there_is_judged_against_all_rows():
+def test_a_term_that_is_seldom_there_is_compared_with_all_rows():
     rises = PANEL.groupby("series").close.shift(-10) > 1.05 * PANEL.close
     score = gpuevo.score_pattern("news > -9", PANEL.assign(news=PANEL.volume.where(rises)))
     assert (score.significant, score.eligible) == (True, score.matches)

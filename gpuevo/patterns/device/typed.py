@@ -2,7 +2,8 @@
 
 import functools
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,66 +12,75 @@ from jax import lax
 from gpuevo.engine.pytrees import take
 from gpuevo.engine.sharding import sum_over_devices
 from gpuevo.engine.sizes import round_up
-from gpuevo.patterns.device.series import Cells, Rows, Series, Totals, by_cell, by_cluster
-from gpuevo.patterns.evidence import Evidence, spread_evidence
-from gpuevo.patterns.genome import Genome, Read, addresses, every_clause, nodes, verdicts
+from gpuevo.patterns.device.series import TILE, Cells, Rows, Series, Totals, sum_by_cell, sum_by_cluster
+from gpuevo.patterns.fitness import Evidence, clustered_evidence
+from gpuevo.patterns.genome import TERMS, Genome, Read, clause_bits, node_count, required_bits, term_addresses
 
-TILE = 4096  # positions
 BATCH = 64  # patterns that are counted at once; each takes a byte or two for every position
 
 
-def matching(genome: Genome, feature: jax.Array, lag: jax.Array, needed: jax.Array, read: Read) -> jax.Array:
-    """Return which of the rows that `read` gives match. The middle arguments are what `resolved` returns."""
-    found = (
-        verdicts(take(genome, slot), [read(feature[slot, term], lag[slot, term]) for term in range(4)])  # type: ignore[arg-type]
-        for slot in range(len(feature))
-    )
-    return functools.reduce(operator.or_, found) == needed
+class Resolved(NamedTuple):
+    """A genome with what is computed once for all rows: its `term_addresses` and its `required_bits`."""
+
+    genome: Genome
+    feature: jax.Array
+    lag: jax.Array
+    required: jax.Array
+
+    def clause_bits(self, slot: jax.Array | int, read: Read) -> jax.Array:
+        """Return the clause bits of the condition in `slot`, on the rows that `read` gives."""
+        terms = [read(self.feature[slot, term], self.lag[slot, term]) for term in range(TERMS)]
+        return clause_bits(take(self.genome, slot), terms)  # type: ignore[arg-type]
 
 
-def resolved(genome: Genome, views: int) -> tuple[Genome, jax.Array, jax.Array, jax.Array]:
-    return genome, *addresses(genome, views), every_clause(genome)
+Kernel = Callable[[Rows, Resolved], Cells]
 
 
-def in_tiles(rows: Rows, *patterns: Any, tile: int = TILE) -> Cells:
+def _resolve(genome: Genome, views: int) -> Resolved:
+    return Resolved(genome, *term_addresses(genome, views), required_bits(genome))
+
+
+def _match(pattern: Resolved, read: Read) -> jax.Array:
+    """Return which of the rows that `read` gives match."""
+    bits = (pattern.clause_bits(slot, read) for slot in range(len(pattern.feature)))
+    return functools.reduce(operator.or_, bits) == pattern.required
+
+
+def count_tiled(rows: Rows, patterns: Resolved) -> Cells:
     """Count all patterns on one tile of rows before the next, so that they share its columns in the GPU's cache."""
-    cell = len(rows.outcome) // rows.clusters.shape[1]
 
     def count(start: jax.Array, outcome: jax.Array) -> Cells:
-        read = functools.partial(rows.term, start=start, length=tile)
-        return by_cell(jax.vmap(functools.partial(matching, read=read))(*patterns), outcome, cell)
+        read = functools.partial(rows.term, start=start, length=TILE)
+        return sum_by_cell(jax.vmap(functools.partial(_match, read=read))(patterns), outcome, rows.cell_length)
 
-    cells = jax.vmap(count)(jnp.arange(0, len(rows.outcome), tile), rows.outcome.reshape(-1, tile))
+    cells = jax.vmap(count)(jnp.arange(0, len(rows.outcome), TILE), rows.outcome.reshape(-1, TILE))
     return jax.tree.map(lambda part: part.swapaxes(0, 1).reshape(part.shape[1], -1), cells)
 
 
-def in_turn(rows: Rows, *patterns: Any) -> Cells:
+def count_sequentially(rows: Rows, patterns: Resolved) -> Cells:
     """Count one pattern after another, and only the conditions that it uses, which is what suits a CPU."""
 
-    def count(pattern: tuple[Genome, jax.Array, jax.Array, jax.Array]) -> Cells:
-        genome, feature, lag, needed = pattern
-        order = jnp.argsort(~genome.used)
+    def count(pattern: Resolved) -> Cells:
+        used_first = jnp.argsort(~pattern.genome.used)
 
-        def add(turn: jax.Array, found: jax.Array) -> jax.Array:
-            slot = order[turn]
-            terms = [rows.term(feature[slot, term], lag[slot, term]) for term in range(4)]
-            return found | verdicts(take(genome, slot), terms)
+        def add(index: jax.Array, bits: jax.Array) -> jax.Array:
+            return bits | pattern.clause_bits(used_first[index], rows.term)
 
-        found = lax.fori_loop(0, genome.used.sum(), add, jnp.zeros(len(rows.outcome), jnp.int32))
-        return by_cell(found == needed, rows.outcome, len(rows.outcome) // rows.clusters.shape[1])
+        bits = lax.fori_loop(0, pattern.genome.used.sum(), add, jnp.zeros(len(rows.outcome), jnp.int32))
+        return sum_by_cell(bits == pattern.required, rows.outcome, rows.cell_length)
 
     return lax.map(count, patterns)
 
 
-@jax.jit(static_argnames="form")
-def evaluate(data: Series, genomes: Genome, form: Any = None) -> Evidence:
-    """Return the evidence of each of `genomes`, from an exact pass over all rows, in the platform's own `form`."""
-    patterns = jax.vmap(resolved, (0, None))(genomes, data.views)
+@jax.jit(static_argnames="kernel")
+def evaluate(data: Series, genomes: Genome, kernel: Kernel | None = None) -> Evidence:
+    """Return the evidence of each of `genomes`, from an exact pass over all rows. `kernel` overrides the platform's."""
+    patterns = jax.vmap(_resolve, (0, None))(genomes, data.views)
 
-    def local(rows: Rows, patterns: Any) -> Totals:
-        def count(patterns: Any) -> Totals:
-            cells = lax.platform_dependent(rows, *patterns, cpu=form or in_turn, default=form or in_tiles)
-            return by_cluster(cells, rows)
+    def local(rows: Rows, patterns: Resolved) -> Totals:
+        def count(batch: Resolved) -> Totals:
+            cells = lax.platform_dependent(rows, batch, cpu=kernel or count_sequentially, default=kernel or count_tiled)
+            return sum_by_cluster(cells, rows)
 
         if (number := len(genomes.clause)) <= BATCH:
             return count(patterns)
@@ -78,10 +88,9 @@ def evaluate(data: Series, genomes: Genome, form: Any = None) -> Evidence:
         return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[:number], lax.map(count, batches))
 
     totals = sum_over_devices(local, data.mesh, data.rows, patterns)
-    return jax.vmap(lambda matched, genome: spread_evidence(data, matched, nodes(genome)))(totals, genomes)
+    return jax.vmap(lambda matched, genome: clustered_evidence(data, matched, node_count(genome)))(totals, genomes)
 
 
-def on_sample(data: Series, genome: Genome) -> jax.Array:
+def match_sample(data: Series, genome: Genome) -> jax.Array:
     """Return which of the sampled rows match."""
-    matched = matching(*resolved(genome, data.views), data.sample.term)
-    return matched & ~jnp.isnan(data.sample.outcome)
+    return _match(_resolve(genome, data.views), data.sample.term) & ~jnp.isnan(data.sample.outcome)

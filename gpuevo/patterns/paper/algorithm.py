@@ -1,7 +1,8 @@
 """`PatternGP.paper()`: the steady-state genetic programming of Ha and Moon (2015), section 4."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,76 +14,126 @@ from gpuevo.engine.pytrees import take, tree_where
 from gpuevo.engine.random import split, uniform
 from gpuevo.engine.result import Metrics
 from gpuevo.engine.selection import tournament
-from gpuevo.engine.variation import require_like
+from gpuevo.engine.variation import Operator, require_like
+from gpuevo.patterns.base import PatternAlgorithm, State, metrics_of
 from gpuevo.patterns.device.series import Series, require_series
-from gpuevo.patterns.evidence import Evidence, attractiveness
+from gpuevo.patterns.fitness import Evidence, Fitness, attractiveness
 from gpuevo.patterns.language import Expression
 from gpuevo.patterns.paper import operators, stack
-from gpuevo.patterns.paper.postfix import Program, decode_program, is_well_formed
-from gpuevo.patterns.pattern_gp import PatternGP, State
+from gpuevo.patterns.paper.postfix import Program, decode_program, repair
 from gpuevo.patterns.schema import Schema
 
 
 @settings.settings
-class PaperPatternGP(PatternGP):
+class PaperPatternGP(PatternAlgorithm):
     """One child a generation, of two parents chosen by tournament. After local search, it replaces the worst.
 
-    `tuning` switches the local search. Size is free and units are ignored, as in the paper, unless `alpha` is set:
-    here it is what a node costs in mean outcome.
+    Units are ignored, as in the paper.
+
+    Attributes:
+        population: The number of patterns.
+        alpha: The penalty for each node, in mean outcome. The paper has none.
+        min_matches: The fewest rows that a pattern must match.
+        crossover_rate: The probability that the child comes from crossover.
+        mutation_rate: The probability that it is then mutated.
+        tuning: Whether it then undergoes local search.
+        fitness: `(Evidence) -> number`, instead of equation 2.
+        selection: `(key, fitness, count) -> indices`, which chooses both parents.
+        crossover: `(key, program, other, data) -> program`.
+        mutation: `(key, program, data) -> program`.
     """
 
     population: int = settings.size(500, low=2)
     alpha: settings.Rate = settings.rate(0.0)
+    min_matches: settings.Whole = settings.whole(100)
     crossover_rate: settings.Rate = settings.rate(0.9, high=1)
     mutation_rate: settings.Rate = settings.rate(0.3, high=1)
+    tuning: bool = settings.switch(True)
+    fitness: Fitness | None = settings.function()
+    selection: Callable[..., jax.Array] | None = settings.function()
+    crossover: Operator | None = settings.function()
+    mutation: Operator | None = settings.function()
+
+    CHECKPOINT_NAME: ClassVar = "PaperPatternGP"
+    IGNORED: ClassVar = {"max_conditions": 4}
+
+    @staticmethod
+    def paper(**changes: Any) -> "PaperPatternGP":
+        """Do as `PatternGP.paper` does.
+
+        Args:
+            **changes: Settings to change from the paper's.
+
+        Returns:
+            A new algorithm.
+        """
+        return PaperPatternGP(**changes)
 
     def init(self, key: jax.Array, data: Series) -> State:
-        """Return random trees of depth 3, evaluated."""
+        """Start a run.
+
+        Args:
+            key: A random key.
+            data: What `patterns.prepare` returned.
+
+        Returns:
+            A population of random trees of at most three levels under the root, evaluated.
+        """
         require_series(data)
-        programs = jax.vmap(lambda drawn: operators.random_tree(drawn, True, data))(uniform(key, self.population))
-        evidence, sketches = self._measure(data, programs)
+        programs = jax.vmap(lambda draw: operators.random_tree(draw, True, data))(uniform(key, self.population))
+        evidence, sketches = self._evaluate(data, programs)
         waited, evaluations = jnp.zeros(self.population, jnp.int32), jnp.int32(self.population)
-        fitness = self._judge(evidence, data)
+        fitness = self._fitness(evidence, data)
         return State(programs, evidence, fitness, sketches, waited, evaluations, data.contents, data.signature)
 
     def step(self, key: jax.Array, state: State, data: Series) -> tuple[State, Metrics]:
-        """Run one generation."""
-        selecting, choosing, crossing, mutating = split(key, 4)
-        fitness, chance = self._judge(state.evidence, data), uniform(choosing, 2)
-        parent, mate = (take(state.genomes, place) for place in (self.selection or tournament)(selecting, fitness, 2))
+        """Run one generation, which makes one child.
 
-        def vary(theirs: Any, ours: Any, key: jax.Array, *parents: Program) -> Program:
-            if theirs is None:
-                return ours(key, *parents, data)
-            child = require_like(theirs(key, *parents, data), parents[0])
-            child = jax.tree.map(lambda made, like: made.astype(like.dtype), child, parents[0])
-            highest = {"column": data.columns - 1, "view": data.views - 1, "lag": data.max_lag}
-            child = child._replace(**{name: jnp.clip(getattr(child, name), 0, top) for name, top in highest.items()})
-            return tree_where(is_well_formed(child) & jnp.isfinite(child.constant).all(), child, parents[0])
+        Args:
+            key: This generation's random key.
+            state: What `init` or the last step returned.
+            data: What `patterns.prepare` returned.
 
-        crossed = vary(self.crossover, operators.crossover, crossing, parent, mate)
-        child = tree_where(chance[0] < self.crossover_rate, crossed, parent)
-        mutated = vary(self.mutation, operators.mutation, mutating, child)
-        child = tree_where(chance[1] < self.mutation_rate, mutated, child)
+        Returns:
+            The next state, and this generation's metrics.
+        """
+        selection_key, rates_key, crossover_key, mutation_key = split(key, 4)
+        fitness = self._fitness(state.evidence, data)
+        crossover_draw, mutation_draw = uniform(rates_key, 2)
+        selected = (self.selection or tournament)(selection_key, fitness, 2)
+        parent, mate = (take(state.genomes, index) for index in selected)
+
+        crossed = _vary(self.crossover, operators.crossover, crossover_key, data, parent, mate)
+        child = tree_where(crossover_draw < self.crossover_rate, crossed, parent)
+        mutated = _vary(self.mutation, operators.mutation, mutation_key, data, child)
+        child = tree_where(mutation_draw < self.mutation_rate, mutated, child)
 
         evaluate = functools.partial(stack.evaluate, data)
         if self.tuning:
-            child, evidence, count = operators.local_search(child, data, evaluate, self._fitness(data))
+            child, evidence, evaluations = operators.local_search(child, data, evaluate, self._fitness_function(data))
         else:
-            evidence, count = evaluate(child), jnp.int32(1)
-        (judged,) = self._judge(jax.tree.map(lambda figure: figure[None], evidence), data)
-        newcomer = child, evidence, judged, pack(stack.on_sample(data, child))
+            evidence, evaluations = evaluate(child), jnp.int32(1)
+        (child_fitness,) = self._fitness(jax.tree.map(lambda statistic: statistic[None], evidence), data)
+        offspring = child, evidence, child_fitness, pack(stack.match_sample(data, child))
         population = state.genomes, state.evidence, fitness, state.sketches
-        kept: tuple[Any, Any, Any, Any] = jax.tree.map(
-            lambda old, new: old.at[fitness.argmin()].set(new), population, newcomer
+        survivors: tuple[Any, Any, Any, Any] = jax.tree.map(
+            lambda old, new: old.at[fitness.argmin()].set(new), population, offspring
         )
-        return self._finish(State(*kept, state.waited, state.evaluations + count, data.contents, state.signature))
+        state = State(*survivors, state.waited, state.evaluations + evaluations, data.contents, state.signature)
+        return state, metrics_of(state)
 
-    def _pattern(self, genome: Program, schema: Schema) -> Expression:
+    def _evaluate(self, data: Series, genomes: Program) -> tuple[Evidence, jax.Array]:
+        return lax.map(lambda each: (stack.evaluate(data, each), pack(stack.match_sample(data, each))), genomes)
+
+    def _default_fitness(self, evidence: Evidence, data: Series) -> jax.Array:
+        return attractiveness(evidence, self.min_matches, data.worst) - self.alpha * evidence.size
+
+    def _decode_genome(self, genome: Program, schema: Schema) -> Expression:
         return decode_program(genome, schema)
 
-    def _measure(self, data: Series, genomes: Program) -> tuple[Evidence, jax.Array]:
-        return lax.map(lambda program: (stack.evaluate(data, program), pack(stack.on_sample(data, program))), genomes)
 
-    def _own_fitness(self, evidence: Evidence, data: Series) -> jax.Array:
-        return attractiveness(evidence, self.min_matches, data.worst) - self.alpha * evidence.size
+def _vary(custom: Operator | None, default: Operator, key: jax.Array, data: Series, *parents: Program) -> Program:
+    """Make one child. `apply_operator` makes a batch, and splits `key` to do so, which would change seeded runs."""
+    if custom is None:
+        return default(key, *parents, data)
+    return repair(require_like(custom(key, *parents, data), parents[0]), parents[0], data)

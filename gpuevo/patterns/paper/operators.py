@@ -1,6 +1,7 @@
 """The operators of Ha and Moon, section 4, on postfix programs."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,17 +9,19 @@ import numpy as np
 from jax import lax
 
 from gpuevo.engine.pytrees import take, tree_where
-from gpuevo.engine.random import categorical, expand_uniform, log_uniform_step, randint, uniforms
+from gpuevo.engine.random import categorical, expand_uniform, randint, uniforms
 from gpuevo.patterns.device.series import Series
-from gpuevo.patterns.evidence import Evidence, Fitness
+from gpuevo.patterns.fitness import Evidence, Fitness
 from gpuevo.patterns.language import WINDOWS
+from gpuevo.patterns.operators import random_lag
 from gpuevo.patterns.paper.postfix import (
     ADD,
     AND,
     CONSTANT,
     LESS,
-    MOST_NODES,
+    MAX_NODES,
     NOT,
+    OR,
     PADDING,
     TERM,
     Program,
@@ -26,77 +29,95 @@ from gpuevo.patterns.paper.postfix import (
     subtree_starts,
 )
 
-DEPTH = 3
-FACTORS = np.array([1.1, 1 / 1.1, 1.01, 1 / 1.01], np.float32)  # the steps of a real constant
-PLACES = np.arange(MOST_NODES)
+# Random trees, by the grow method. The paper leaves their probabilities open.
+TREE_DEPTH = 3
+NO_NODE, NUMBER_NODE, CONDITION_NODE = range(3)
+LOGIC_RATES = (0.7, 0.25, 0, 0)  # by depth: that a condition is `and`, `or` or `not`, and not a comparison
+AND_BELOW, OR_BELOW = 0.6, 0.85  # cumulative probabilities of `and` and `or`; the rest is `not`
+COMPARISON_RANGE = 4.2  # four comparisons have a weight of 1, and `==` of 0.2, since real numbers are seldom equal
+ARITHMETIC_RATE = 0.45  # that a number is an operator, and not a leaf
+CONSTANT_RATE = 0.3  # that a leaf is a constant, and not a term
+OBSERVED_ROWS = 32  # sampled rows whose values may serve as constants
+
+NEIGHBOURS = 4  # of each node, in the local search
+CONSTANT_FACTORS = np.array([1.1, 1 / 1.1, 1.01, 1 / 1.01], np.float32)  # the steps of a real constant
+POSITIONS = np.arange(MAX_NODES)
 
 
 def _postfix_order(node: int = 0, depth: int = 0) -> list[int]:
-    below_it = [] if depth == DEPTH else [n for side in (1, 2) for n in _postfix_order(2 * node + side, depth + 1)]
-    return [*below_it, node]
+    descendants = (
+        [] if depth == TREE_DEPTH else [n for side in (1, 2) for n in _postfix_order(2 * node + side, depth + 1)]
+    )
+    return [*descendants, node]
 
 
 def random_tree(uniform: jax.Array, condition: jax.Array | bool, data: Series) -> Program:
-    """Return a random tree of at most `DEPTH` levels under its root: a `condition`, or else a number."""
-    slots = 2 ** (DEPTH + 1) - 1
-    shape, choice, column, view, lag, value = expand_uniform(uniform, 6 * slots).reshape(6, slots)
-    wanted, levels = jnp.where(condition, 2, 1)[None], []  # 0: no node here; 1: a number; 2: a condition
-    for depth in range(DEPTH + 1):
-        chance, which = (drawn[2**depth - 1 : 2 ** (depth + 1) - 1] for drawn in (shape, choice))
-        logic = jnp.where(which < 0.6, AND, jnp.where(which < 0.85, AND + 1, NOT))
-        comparison = LESS + (which * 4.2).astype(jnp.int32)  # `==` is seldom of use on real numbers
-        truth = jnp.where((depth < DEPTH - 1) & (chance < (0.7, 0.25, 0, 0)[depth]), logic, comparison)
-        number = jnp.where(
-            (depth < DEPTH) & (chance < 0.45), ADD + randint(which, 4), jnp.where(which < 0.3, CONSTANT, TERM)
-        )
-        levels.append(symbol := jnp.where(wanted == 2, truth, jnp.where(wanted == 1, number, PADDING)))
-        operand = (symbol >= ADD).astype(jnp.int32) + (symbol >= AND)
-        wanted = jnp.stack([jnp.where(symbol == NOT, 0, operand), operand], axis=1).reshape(-1)
+    """Return a random tree of at most `TREE_DEPTH` levels under its root: a `condition`, or else a number."""
+    slots = 2 ** (TREE_DEPTH + 1) - 1
+    draws = expand_uniform(uniform, 6 * slots).reshape(6, slots)
+    kind_draws, symbol_draws, column_draws, view_draws, lag_draws, constant_draws = draws
+    node_type, levels = jnp.where(condition, CONDITION_NODE, NUMBER_NODE)[None], []
+    for depth in range(TREE_DEPTH + 1):
+        level = slice(2**depth - 1, 2 ** (depth + 1) - 1)
+        kind_draw, symbol_draw = kind_draws[level], symbol_draws[level]
+        logic = jnp.where(symbol_draw < AND_BELOW, AND, jnp.where(symbol_draw < OR_BELOW, OR, NOT))
+        comparison = LESS + (symbol_draw * COMPARISON_RANGE).astype(jnp.int32)
+        boolean = jnp.where((depth < TREE_DEPTH - 1) & (kind_draw < LOGIC_RATES[depth]), logic, comparison)
+        is_arithmetic = (depth < TREE_DEPTH) & (kind_draw < ARITHMETIC_RATE)
+        arithmetic = ADD + randint(symbol_draw, LESS - ADD)
+        number = jnp.where(is_arithmetic, arithmetic, jnp.where(symbol_draw < CONSTANT_RATE, CONSTANT, TERM))
+        symbol = jnp.where(node_type == CONDITION_NODE, boolean, jnp.where(node_type == NUMBER_NODE, number, PADDING))
+        levels.append(symbol)
+        operand_type = (symbol >= ADD).astype(jnp.int32) + (symbol >= AND)
+        node_type = jnp.stack([jnp.where(symbol == NOT, NO_NODE, operand_type), operand_type], axis=1).reshape(-1)
 
-    column, view = randint(column, data.columns), randint(jnp.maximum(2 * view - 1, 0), data.views)
-    lag = jnp.where(lag < 0.5, 0, jnp.minimum(log_uniform_step(2 * lag - 1, data.max_lag), data.max_lag))  # type: ignore[arg-type]
-    # A constant is as often a factor near 1 as a value that some column takes.
-    seen = data.sample.values[column * data.views, 0, randint(value, 32)]
-    constant = jnp.where((value < 0.5) | ~jnp.isfinite(seen), 0.5 + 2 * (value % 0.5), seen)
+    # Half of the terms have no window, and half have no lag.
+    column, view = randint(column_draws, data.columns), randint(jnp.maximum(2 * view_draws - 1, 0), data.views)
+    lag = jnp.where(lag_draws < 0.5, 0, random_lag(2 * lag_draws - 1, data))
+    # Half of the constants are factors from 0.5 to 1.5, and half are values that some column takes.
+    observed = data.sample.values[column * data.views, 0, randint(constant_draws, OBSERVED_ROWS)]
+    constant = jnp.where((constant_draws < 0.5) | ~jnp.isfinite(observed), 0.5 + 2 * (constant_draws % 0.5), observed)
     tree = take(Program(jnp.concatenate(levels), column, view, lag, constant), np.array(_postfix_order()))  # type: ignore[arg-type]
     rank = running_sum((tree.symbol != PADDING).astype(jnp.int32))
-    packed = take(tree, jnp.minimum((rank <= PLACES[:, None]).sum(axis=1), slots - 1))
-    return packed._replace(symbol=jnp.where(rank[-1] > PLACES, packed.symbol, PADDING))
+    packed = take(tree, jnp.minimum((rank <= POSITIONS[:, None]).sum(axis=1), slots - 1))
+    return packed._replace(symbol=jnp.where(rank[-1] > POSITIONS, packed.symbol, PADDING))
 
 
-def _grafted(program: Program, end: jax.Array, donor: Program, donor_end: jax.Array) -> Program:
+def _replace_subtree(program: Program, end: jax.Array, donor: Program, donor_end: jax.Array) -> Program:
     """Return `program` with the subtree that ends at `end` replaced by the donor's, unless that is too large."""
     start, donor_start = subtree_starts(program)[end], subtree_starts(donor)[donor_end]
     stop = start + donor_end + 1 - donor_start
     size = program.size + stop - end - 1
-    own = take(program, jnp.clip(jnp.where(start > PLACES, PLACES, PLACES - stop + end + 1), 0, MOST_NODES - 1))
-    given = take(donor, jnp.clip(PLACES - start + donor_start, 0, MOST_NODES - 1))
-    child = tree_where((start <= PLACES) & (stop > PLACES), given, own)
+    kept = take(
+        program, jnp.clip(jnp.where(start > POSITIONS, POSITIONS, POSITIONS - stop + end + 1), 0, MAX_NODES - 1)
+    )
+    donated = take(donor, jnp.clip(POSITIONS - start + donor_start, 0, MAX_NODES - 1))
+    child = tree_where((start <= POSITIONS) & (stop > POSITIONS), donated, kept)
     return tree_where(
-        size <= MOST_NODES, child._replace(symbol=jnp.where(size > PLACES, child.symbol, PADDING)), program
+        size <= MAX_NODES, child._replace(symbol=jnp.where(size > POSITIONS, child.symbol, PADDING)), program
     )
 
 
 def crossover(key: jax.Array, program: Program, other: Program, data: Series) -> Program:
-    """Replace a random subtree by a random one of `other` of the same type, among those that fit."""
-    draw = uniforms(key, 2)
-    end = categorical(next(draw), program.symbol != PADDING)
-    room = MOST_NODES - program.size + end + 1 - subtree_starts(program)[end]
-    alike = (other.symbol != PADDING) & ((other.symbol >= LESS) == (program.symbol[end] >= LESS))
-    fitting = alike & (PLACES + 1 - subtree_starts(other) <= room)
-    return tree_where(fitting.any(), _grafted(program, end, other, categorical(next(draw), fitting)), program)
+    """Subtree crossover: replace a random subtree by one of `other` of the same type, among those that fit."""
+    end_draw, donor_draw = uniforms(key, 2)
+    end = categorical(end_draw, program.symbol != PADDING)
+    room = MAX_NODES - program.size + end + 1 - subtree_starts(program)[end]
+    same_type = (other.symbol != PADDING) & ((other.symbol >= LESS) == (program.symbol[end] >= LESS))
+    fitting = same_type & (POSITIONS + 1 - subtree_starts(other) <= room)
+    return tree_where(fitting.any(), _replace_subtree(program, end, other, categorical(donor_draw, fitting)), program)
 
 
 def mutation(key: jax.Array, program: Program, data: Series) -> Program:
-    """Replace a random subtree by a newly made one."""
-    draw = uniforms(key, 2)
-    end = categorical(next(draw), program.symbol != PADDING)
-    fresh = random_tree(next(draw), program.symbol[end] >= LESS, data)
-    return _grafted(program, end, fresh, fresh.size - 1)
+    """Subtree mutation: replace a random subtree by a newly grown one."""
+    end_draw, donor_draw = uniforms(key, 2)
+    end = categorical(end_draw, program.symbol != PADDING)
+    subtree = random_tree(donor_draw, program.symbol[end] >= LESS, data)
+    return _replace_subtree(program, end, subtree, subtree.size - 1)
 
 
-def _steps(program: Program, data: Series) -> tuple[Program, jax.Array]:
-    """Return each node's four neighbours, `(MOST_NODES, 4)`, and which of them exist.
+def _neighbours(program: Program, data: Series) -> tuple[Program, jax.Array]:
+    """Return each node's neighbours, `(MAX_NODES, NEIGHBOURS)`, and which of them exist.
 
     A real constant is scaled up and down, coarsely and finely. A lag moves by a row, and a window by a length.
     """
@@ -104,37 +125,48 @@ def _steps(program: Program, data: Series) -> tuple[Program, jax.Array]:
     lags, sizes = np.array([1, -1, 0, 0]), np.array([0, 0, 1, -1])
     lag, size = node.lag + lags, (node.view - 1) % lengths + sizes
     moves = jnp.where(lags != 0, (lag >= 0) & (lag <= data.max_lag), (node.view > 0) & (size >= 0) & (size < lengths))
-    stepped = Program(node.symbol, node.column, node.view + sizes, lag, node.constant * FACTORS)
+    stepped = Program(node.symbol, node.column, node.view + sizes, lag, node.constant * CONSTANT_FACTORS)
     exists = (node.symbol == CONSTANT) | (node.symbol == TERM) & moves
     return Program(*(jnp.broadcast_to(part, exists.shape) for part in stepped)), exists
+
+
+class _Climb(NamedTuple):
+    """The state of the hill climber. Moves are numbered by node and neighbour, and tried in a cycle."""
+
+    best: Program
+    evidence: Evidence
+    candidate: Program
+    last_gain: jax.Array  # the number of the last move that improved
+    offset: jax.Array  # from that to the candidate's move; the number of moves once the cycle is complete
+    evaluations: jax.Array
 
 
 def local_search(
     program: Program, data: Series, evaluate: Callable[[Program], Evidence], fitness: Fitness
 ) -> tuple[Program, Evidence, jax.Array]:
-    """Step each node's constants in turn, for as long as any step improves. Also return the evaluations made.
+    """First-improvement hill climbing on constants, lags and windows. Also return the number of evaluations.
 
-    A step that improves is tried again at once. The loop's first turn evaluates `program` itself.
+    A move that improves is tried again at once. The loop's first iteration evaluates `program` itself.
     """
-    numbers = np.arange(4 * MOST_NODES)
+    moves = np.arange(NEIGHBOURS * MAX_NODES)
 
-    def next_step(program: Program, since: jax.Array, failed: jax.Array) -> tuple[Program, jax.Array]:
-        stepped, exists = jax.tree.map(lambda part: part.reshape(-1), _steps(program, data))
-        turns = (numbers - since) % len(numbers)
-        turn = jnp.where(exists & (turns > failed), turns, len(numbers)).min()
-        number = (since + turn) % len(numbers)
-        return tree_where(number // 4 == PLACES, jax.tree.map(lambda part: part[number][None], stepped), program), turn
+    def next_candidate(program: Program, last_gain: jax.Array, failed: jax.Array) -> tuple[Program, jax.Array]:
+        neighbours, exists = jax.tree.map(lambda part: part.reshape(-1), _neighbours(program, data))
+        offsets = (moves - last_gain) % len(moves)
+        offset = jnp.where(exists & (offsets > failed), offsets, len(moves)).min()
+        move = (last_gain + offset) % len(moves)
+        is_moved = move // NEIGHBOURS == POSITIONS
+        return tree_where(is_moved, jax.tree.map(lambda part: part[move][None], neighbours), program), offset
 
-    def attempt(carry: tuple) -> tuple:
-        best, evidence, candidate, since, turn, count = carry
-        found = evaluate(candidate)
-        better = (count == 0) | (fitness(found) > fitness(evidence))
-        best, evidence = tree_where(better, (candidate, found), (best, evidence))
-        since = jnp.where(better, (since + turn) % len(numbers), since)
-        candidate, turn = next_step(best, since, jnp.where(better, -1, turn))
-        return best, evidence, candidate, since, turn, count + 1
+    def attempt(climb: _Climb) -> _Climb:
+        found = evaluate(climb.candidate)
+        better = (climb.evaluations == 0) | (fitness(found) > fitness(climb.evidence))
+        best, evidence = tree_where(better, (climb.candidate, found), (climb.best, climb.evidence))
+        last_gain = jnp.where(better, (climb.last_gain + climb.offset) % len(moves), climb.last_gain)
+        candidate, offset = next_candidate(best, last_gain, jnp.where(better, -1, climb.offset))
+        return _Climb(best, evidence, candidate, last_gain, offset, climb.evaluations + 1)
 
-    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(evaluate, program))
-    start = program, nothing, program, jnp.int32(0), jnp.int32(0), jnp.int32(0)
-    best, evidence, *_, count = lax.while_loop(lambda carry: carry[4] < len(numbers), attempt, start)
-    return best, evidence, count
+    no_evidence = jax.tree.map(jnp.zeros_like, jax.eval_shape(evaluate, program))
+    start = _Climb(program, no_evidence, program, jnp.int32(0), jnp.int32(0), jnp.int32(0))
+    end = lax.while_loop(lambda climb: climb.offset < len(moves), attempt, start)
+    return end.best, end.evidence, end.evaluations

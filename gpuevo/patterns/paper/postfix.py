@@ -6,22 +6,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gpuevo.patterns.genome import shortest
+from gpuevo.engine.pytrees import tree_where
+from gpuevo.patterns.device.series import Series
+from gpuevo.patterns.genome import shortest_decimal
 from gpuevo.patterns.language import Binary, Constant, Expression, Unary
 from gpuevo.patterns.schema import Schema
 
-MOST_NODES = 63
+MAX_NODES = 63  # a full binary tree of six levels; the paper's largest pattern has 55
 SYMBOLS = ("", "constant", "term", "+", "-", "*", "/", "<", "<=", ">", ">=", "==", "and", "or", "not")
-PADDING, CONSTANT, TERM, ADD, LESS, AND, NOT = (
-    SYMBOLS.index(s) for s in ("", "constant", "term", "+", "<", "and", "not")
+PADDING, CONSTANT, TERM, ADD, LESS, AND, OR, NOT = map(
+    SYMBOLS.index, ("", "constant", "term", "+", "<", "and", "or", "not")
 )
 
 
 class Program(NamedTuple):
-    """One pattern. Each array has `MOST_NODES` places, and padding stands last.
+    """One pattern. Each array has `MAX_NODES` positions, and padding comes last.
 
     Attributes:
-        symbol: Each node's place in `SYMBOLS`. Those from `LESS` on are true or false; the rest are numbers.
+        symbol: Each node's index in `SYMBOLS`. Those from `LESS` on are true or false; the rest are numbers.
         column: For a term, as in `Schema.term`; so are `view` and `lag`.
         constant: For a constant.
     """
@@ -34,10 +36,12 @@ class Program(NamedTuple):
 
     @property
     def size(self) -> jax.Array:
+        """The number of nodes."""
         return (self.symbol != PADDING).sum(axis=-1)
 
     @property
     def arity(self) -> jax.Array:
+        """The number of operands of each node."""
         return 2 * (self.symbol >= ADD) - (self.symbol == NOT)
 
     @property
@@ -52,19 +56,27 @@ def running_sum(values: jax.Array) -> jax.Array:
 
 
 def subtree_starts(program: Program) -> jax.Array:
-    """Return the first place of the subtree that ends at each place."""
-    height, places = program.height, np.arange(len(program.symbol))
-    return jnp.where((places < places[:, None]) & (height < height[:, None]), places + 1, 0).max(axis=1)
+    """Return the first position of the subtree that ends at each position."""
+    height, positions = program.height, np.arange(len(program.symbol))
+    return jnp.where((positions < positions[:, None]) & (height < height[:, None]), positions + 1, 0).max(axis=1)
 
 
 def is_well_formed(program: Program) -> jax.Array:
-    """Whether `program` is one condition, in which every operator has operands of its own kind."""
-    symbol, places = program.symbol, np.arange(len(program.symbol))
-    used, truthful = places < program.size, symbol >= LESS
-    right, left = jnp.roll(truthful, 1), truthful[jnp.roll(subtree_starts(program), 1) - 1]
-    typed = ((program.arity < 1) | (right == (symbol >= AND))) & ((program.arity < 2) | (left == (symbol >= AND)))
-    each = (symbol > PADDING) & (symbol <= NOT) & (program.height >= 1) & typed
-    return (each | ~used).all() & (program.height[-1] == 1) & truthful[program.size - 1]
+    """Whether `program` is one condition, in which every operator has operands of the right type."""
+    symbol, positions = program.symbol, np.arange(len(program.symbol))
+    used, is_condition = positions < program.size, symbol >= LESS
+    right, left = jnp.roll(is_condition, 1), is_condition[jnp.roll(subtree_starts(program), 1) - 1]
+    well_typed = ((program.arity < 1) | (right == (symbol >= AND))) & ((program.arity < 2) | (left == (symbol >= AND)))
+    each = (symbol > PADDING) & (symbol <= NOT) & (program.height >= 1) & well_typed
+    return (each | ~used).all() & (program.height[-1] == 1) & is_condition[program.size - 1]
+
+
+def repair(child: Program, parent: Program, data: Series) -> Program:
+    """Return a custom operator's `child` with every number in range, or its `parent` if it is not well formed."""
+    child = jax.tree.map(lambda part, like: part.astype(like.dtype), child, parent)
+    highest = {"column": data.columns - 1, "view": data.views - 1, "lag": data.max_lag}
+    child = child._replace(**{name: jnp.clip(getattr(child, name), 0, top) for name, top in highest.items()})
+    return tree_where(is_well_formed(child) & jnp.isfinite(child.constant).all(), child, parent)
 
 
 def encode_program(pattern: Expression, schema: Schema) -> Program:
@@ -81,10 +93,10 @@ def encode_program(pattern: Expression, schema: Schema) -> Program:
                 return [*(node for each in part.operands for node in nodes(each, symbol >= AND)), (symbol, 0, 0, 0, 0)]
         return nodes(Binary(">", part, Constant(0.5)), True) if condition else [(TERM, *schema.numbers(part), 0)]
 
-    if len(rows := nodes(pattern, True)) > MOST_NODES:
-        raise ValueError(f"a program holds {MOST_NODES} nodes, and this pattern has {len(rows)}")
-    *whole, constant = np.pad(rows, ((0, MOST_NODES - len(rows)), (0, 0))).T
-    return Program(*(part.astype(np.int32) for part in whole), constant.astype(np.float32))  # type: ignore[call-arg]
+    if len(rows := nodes(pattern, True)) > MAX_NODES:
+        raise ValueError(f"a program holds {MAX_NODES} nodes, and this pattern has {len(rows)}")
+    *integers, constant = np.pad(rows, ((0, MAX_NODES - len(rows)), (0, 0))).T
+    return Program(*(part.astype(np.int32) for part in integers), constant.astype(np.float32))  # type: ignore[call-arg]
 
 
 def decode_program(program: Program, schema: Schema) -> Expression:
@@ -96,5 +108,5 @@ def decode_program(program: Program, schema: Schema) -> Expression:
         elif symbol >= ADD:
             stack.append(Binary(SYMBOLS[symbol], stack.pop(-2), stack.pop()))
         elif symbol != PADDING:
-            stack.append(schema.term(column, view, lag) if symbol == TERM else Constant(shortest(constant)))
+            stack.append(schema.term(column, view, lag) if symbol == TERM else Constant(shortest_decimal(constant)))
     return stack[0]
