@@ -5,7 +5,7 @@ import pandas as pd
 from samples import encode, mixed_table
 
 import gpuevo
-from gpuevo.itemsets.model import Finds, Itemsets
+from gpuevo.itemsets.model import ItemsetArrays, Itemsets
 from gpuevo.itemsets.transactions import Transactions
 from gpuevo.rules.model import decode_rules
 from gpuevo.tables.columns import NumericColumn
@@ -78,7 +78,7 @@ def random_itemsets(seed, count, names=("tea", "milk", "=1+1", 7, "größe"), lo
     lengths = rng.integers(1, longest + 1, count)
     steps = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     items = (np.repeat(rng.integers(len(names), size=count), lengths) + steps) % len(names)
-    finds = Finds(lengths, items, rng.integers(10**6, size=count), rng.integers(1, 99, count))
+    finds = ItemsetArrays(lengths, items, rng.integers(10**6, size=count), rng.integers(1, 99, count))
     source = Transactions(*np.zeros((3, 0), int), 0, list(names), 2, list(range(1, len(names) + 1)))
     return Itemsets.of(finds, source, False, "random", 12, [(0.25, count // 2), (0.5, count)])
 

@@ -94,7 +94,6 @@ def concatenate_itemsets(pieces: Sequence[ItemsetArrays]) -> ItemsetArrays:
 
 
 Finds = ItemsetArrays  # its name in pickles
-joined = concatenate_itemsets
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

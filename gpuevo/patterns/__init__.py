@@ -3,7 +3,7 @@
 - The language: `language`, `parsing` and `simplifying`; `matching` and `windows` evaluate it on the host.
 - The data: `panel`, `question` and `schema`; `preparing` puts them on the device, where `device` evaluates genomes.
 - The search: `genome`, `operators`, `thresholds`, `local_search`, `fitness`, `base`, `pattern_gp` and `paper`.
-- The result: `redundancy`, `judging` and `statistics` choose and test what `model` holds and `plotting` draws.
+- The result: `redundancy`, `holdout` and `statistics` choose and test what `model` holds and `plotting` draws.
 """
 
 import lazy_loader

@@ -105,7 +105,7 @@ class Covering(ClassifierSearch):
             default=jnp.argsort(-weights)[ranks].astype(jnp.int32),
             counts=jnp.zeros((*shape, data.classes), jnp.int32),
         )
-        return State(genomes, self._fitness_of(data, genomes), data.class_rows, jnp.int32(0), data.signature)
+        return State(genomes, self._fitness(data, genomes), data.class_rows, jnp.int32(0), data.signature)
 
     def step(self, key: jax.Array, state: State, data: Table) -> tuple[State, Metrics]:
         """Run one generation.
@@ -119,7 +119,7 @@ class Covering(ClassifierSearch):
             The next state, and this generation's metrics.
         """
         mating, choosing, surviving, crossing, mutating = split(key, 5)
-        parents, fitness = state.genomes, self._fitness_of(data, state.genomes)
+        parents, fitness = state.genomes, self._fitness(data, state.genomes)
         mates = take(parents, (self.selection or linear_ranking)(mating, fitness, self.population))
         crossover_draws, mutation_draws, shared_draws = uniform(choosing, 3, self.population)
 
@@ -130,7 +130,7 @@ class Covering(ClassifierSearch):
         children = tree_where(mutation_draws < self.mutation_rate, mutated, parents)
         children = tree_where(crossover_draws < self.crossover_rate, crossed, children)
         children = jax.vmap(lambda child: drop_redundant_rules(recount(data, child)))(children)
-        child_fitness = self._fitness_of(data, children)
+        child_fitness = self._fitness(data, children)
 
         temperature = annealed_temperature(self.temperature * self.alpha, self.cooling, state.age)
         threshold = acceptance_threshold(surviving, fitness, temperature)
@@ -159,7 +159,7 @@ class Covering(ClassifierSearch):
             return drop_redundant_rules(recount(data, keep(genome, ~self._violations(data, genome))))
 
         genomes = jax.vmap(recounted)(state.genomes)
-        return State(genomes, self._fitness_of(data, genomes), data.class_rows, state.age, state.signature)
+        return State(genomes, self._fitness(data, genomes), data.class_rows, state.age, state.signature)
 
     def decode(self, state: State, schema: Schema) -> RuleList:
         """Turn the fittest genome into a model.
@@ -176,13 +176,13 @@ class Covering(ClassifierSearch):
         literals, labels, default, counts = take(genomes, fitness.argmax())
         return decode_rules(literals, labels, counts, default, class_rows - counts.sum(axis=0), schema)
 
-    def _fitness(self, tallied: Tally) -> jax.Array:
+    def _tally_fitness(self, tallied: Tally) -> jax.Array:
         if self.fitness is None:
             return tallied.accuracy - rounded_product(tallied.size, self.alpha)
         return custom_fitness(self.fitness, tallied)
 
-    def _fitness_of(self, data: Table, genomes: Genome) -> jax.Array:
-        return jax.vmap(lambda genome: self._fitness(tally_list(data, genome)))(genomes)
+    def _fitness(self, data: Table, genomes: Genome) -> jax.Array:
+        return jax.vmap(lambda genome: self._tally_fitness(tally_list(data, genome)))(genomes)
 
     def _violations(self, data: Table, genome: Genome) -> jax.Array:
         """Return which rules decide too few rows, or lie beyond the most rules or conditions."""
@@ -194,7 +194,7 @@ class Covering(ClassifierSearch):
     def _mutate(self, screening: jax.Array, age: jax.Array, key: jax.Array, genome: Genome, data: Table) -> Genome:
         class_weight, price = data.class_weight / data.total_weight, self.alpha
         if self.fitness is not None:
-            class_weight, price = fitness_slopes(data, self._fitness, tally_list(data, genome))
+            class_weight, price = fitness_slopes(data, self._tally_fitness, tally_list(data, genome))
         young = (age < PENALTY_GENERATIONS) & (genome.default != majority(data, data.class_rows))
         return operators.mutation(
             key,

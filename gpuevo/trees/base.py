@@ -53,7 +53,7 @@ class TreeSearch(ClassifierSearch):
         if not isinstance(state, State) or state.genomes.tests.shape != expected:
             raise ValueError("the run to resume has another algorithm, population or max_depth")
         genomes = self._admissible(recount(data, state.genomes.tests))
-        return State(genomes, self._fitness_of(data, genomes), state.age, state.signature)
+        return State(genomes, self._fitness(data, genomes), state.age, state.signature)
 
     def decode(self, state: State, schema: Schema) -> Tree:
         """Turn the fittest genome into a model.
@@ -70,7 +70,7 @@ class TreeSearch(ClassifierSearch):
         best = fitness.argmax()
         return decode_tree(genomes.tests[best], genomes.counts[best], schema)
 
-    def _fitness_of(self, data: Table, genomes: Genome) -> jax.Array:
+    def _fitness(self, data: Table, genomes: Genome) -> jax.Array:
         tallies = jax.vmap(tally_tree, (None, 0))(data, genomes)
         if self.fitness is None:
             return penalized_accuracy(tallies, self.alpha)
@@ -82,11 +82,11 @@ class TreeSearch(ClassifierSearch):
     def _pruned(self, data: Table, genomes: Genome) -> tuple[Genome, jax.Array]:
         """Return the trees, pruned, and their fitness. Under a custom fitness, a tree stays whole if that is fitter."""
         pruned = jax.vmap(prune, (None, 0, None, None))(data, genomes, self.alpha, self.min_samples_leaf)
-        fitness = self._fitness_of(data, pruned)
+        fitness = self._fitness(data, pruned)
         if self.fitness is None:
             return pruned, fitness
         whole = self._admissible(genomes)
-        whole_fitness = self._fitness_of(data, whole)
+        whole_fitness = self._fitness(data, whole)
         return tree_where(fitness >= whole_fitness, (pruned, fitness), (whole, whole_fitness))
 
     def _apply(self, custom: Any, default: Any, key: jax.Array, data: Table, *parents: Genome) -> jax.Array:

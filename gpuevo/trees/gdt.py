@@ -90,7 +90,7 @@ class GDT(TreeSearch):
         tests = jnp.tile(single_leaf(self.max_depth), (self.population, 1))
         counts = jnp.zeros((*tests.shape, data.classes), jnp.int32).at[:, 0].set(data.class_rows)
         genomes = Genome(tests, counts)
-        return State(genomes, self._fitness_of(data, genomes), jnp.int32(0), data.signature)
+        return State(genomes, self._fitness(data, genomes), jnp.int32(0), data.signature)
 
     def step(self, key: jax.Array, state: State, data: Table) -> tuple[State, Metrics]:
         """Run one generation.
@@ -104,7 +104,7 @@ class GDT(TreeSearch):
             The next state, and this generation's metrics.
         """
         mating, choosing, surviving, crossing, mutating = split(key, 5)
-        parents, fitness = state.genomes, self._fitness_of(data, state.genomes)
+        parents, fitness = state.genomes, self._fitness(data, state.genomes)
         mates = take(parents, (self.selection or linear_ranking)(mating, fitness, self.population))
         crossover_draws, mutation_draws, shared_draws = uniform(choosing, 3, self.population)
 

@@ -6,13 +6,8 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NoReturn
-
-from gpuevo.app.cli.jax_setup import set_up_jax as set_up_jax
-
-STOPS = {"interrupt": "interrupted", "time_limit": "stopped at the time limit"}
-_waiting: list[Callable[[], Any]] = []
 
 
 def print_status(message: str) -> None:
@@ -20,16 +15,6 @@ def print_status(message: str) -> None:
     if sys.stderr is not None:  # or `print` would write into the result
         safe = "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in message)
         print(safe, file=sys.stderr, flush=True)
-
-
-def before_the_search(say: Callable[[], Any]) -> None:
-    """Put off saying something until the input has passed its checks, so that an error is the only line."""
-    _waiting.append(say)
-
-
-def search_begins() -> None:
-    while _waiting:
-        _waiting.pop(0)()
 
 
 def print_result(text: str, figures: dict[str, Any], as_json: bool) -> None:
@@ -61,7 +46,6 @@ def one_line_errors() -> Iterator[None]:
         sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w", closefd=False)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    _waiting.clear()
     try:
         yield
     except BrokenPipeError:

@@ -15,7 +15,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE, choose_alpha
-from gpuevo.app.estimators.stored_schemas import keep_schema, stored_schema
+from gpuevo.app.estimators.stored_schemas import restore_schema, store_schema
 from gpuevo.bitmaps.table import Table
 from gpuevo.engine.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from gpuevo.engine.checkpoints.identity import checkpoint_name, to_json
@@ -113,14 +113,14 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
         else:
             classes, labels = as_labels(y, frame.rows)
             checkpoint.require_data(to_json([frame.rows, frame.names, classes.tolist()]), "shape")
-            schema = stored_schema(
+            schema = restore_schema(
                 checkpoint, classes, class_weights(self.class_weight, classes, np.bincount(labels)), bool(frame.labels)
             )
             data, schema = prepare(schema=schema)
         if checkpoint is not None:
             checkpoint.require_data(to_json([frame.rows, frame.names, schema.classes.tolist()]), "shape")
             checkpoint.require_data(data.fingerprint())
-            keep_schema(checkpoint, schema)
+            store_schema(checkpoint, schema)
         return data, schema
 
     def _adopt(self, model: Any, has_feature_names: bool) -> None:

@@ -10,7 +10,7 @@ from gpuevo.tables.columns import CategoricalColumn, Column, NumericColumn
 from gpuevo.tables.schema import Schema
 
 
-def keep_schema(checkpoint: Checkpoint, schema: Schema) -> None:
+def store_schema(checkpoint: Checkpoint, schema: Schema) -> None:
     """Store the schema's columns in the checkpoint. Its classes and their weights follow from the labels."""
     entries: list[dict[str, Any]] = []
     for index, column in enumerate(schema.columns):
@@ -27,8 +27,8 @@ def keep_schema(checkpoint: Checkpoint, schema: Schema) -> None:
     checkpoint.entries["columns"] = entries
 
 
-def stored_schema(checkpoint: Checkpoint, classes: np.ndarray, class_weight: np.ndarray, named: bool) -> Schema:
-    """Return the schema whose columns `keep_schema` stored."""
+def restore_schema(checkpoint: Checkpoint, classes: np.ndarray, class_weight: np.ndarray, named: bool) -> Schema:
+    """Return the schema whose columns `store_schema` stored."""
     stored = checkpoint.entries
 
     def column(index: int, entry: dict[str, Any]) -> Column:

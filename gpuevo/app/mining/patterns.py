@@ -14,7 +14,7 @@ from gpuevo.engine.search import searching
 from gpuevo.engine.sharding import Devices, mesh_of_devices
 from gpuevo.io.panel import read_panel
 from gpuevo.patterns import Finding, PatternGP, Patterns, parse, prepare
-from gpuevo.patterns.judging import Holdout, first_test_date
+from gpuevo.patterns.holdout import Holdout, first_test_date
 from gpuevo.patterns.language import Expression
 from gpuevo.patterns.panel import as_panel, format_date
 from gpuevo.patterns.preparing import DEFAULT_MAX_LAG, DEFAULT_WINDOWS

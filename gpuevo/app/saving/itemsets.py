@@ -9,7 +9,7 @@ from msgspec import UNSET, Meta, UnsetType
 from gpuevo.app.saving.documents import TABLE_MEMBER, UnparsedRows
 from gpuevo.app.saving.validation import Entry, Value, check_length, check_printable, distinct_values
 from gpuevo.app.values import encode_float, encode_value
-from gpuevo.itemsets.model import Finds, Itemsets, joined
+from gpuevo.itemsets.model import ItemsetArrays, Itemsets, concatenate_itemsets
 from gpuevo.itemsets.transactions import LARGEST_TOTAL, MOST_DECIMALS
 from gpuevo.text import python_scalar
 
@@ -76,22 +76,24 @@ def from_json(document: ItemsetsDocument) -> Itemsets:
     )
 
 
-def _parse_table(table: object, item_count: int) -> Finds:
+def _parse_table(table: object, item_count: int) -> ItemsetArrays:
     if table == []:
-        return joined([])
+        return ItemsetArrays.empty()
     if not isinstance(table, UnparsedRows):
         raise ValueError(f"{TABLE_MEMBER} must be a list of lists of integers, but is {reprlib.repr(table)}")
     rows, integers = table.sizes()
     if rows > MAX_SAVED_ITEMSETS or integers - LEADING_FIELDS * rows > MAX_TOTAL_LENGTH:
         limits = f"{MAX_SAVED_ITEMSETS:,} itemsets, with {MAX_TOTAL_LENGTH:,} items among them"
         raise ValueError(f"it passes the limit of {limits}")
-    chunks: list[Finds] = []
+    chunks: list[ItemsetArrays] = []
     for lengths, numbers in table.chunks():
         chunks.append(_validate_chunk(lengths, numbers, item_count, chunks))
-    return joined(chunks)
+    return concatenate_itemsets(chunks)
 
 
-def _validate_chunk(lengths: np.ndarray, numbers: np.ndarray, item_count: int, earlier: list[Finds]) -> Finds:
+def _validate_chunk(
+    lengths: np.ndarray, numbers: np.ndarray, item_count: int, earlier: list[ItemsetArrays]
+) -> ItemsetArrays:
     """Return the itemsets in rows of these `lengths`, which follow the `earlier` chunks."""
 
     def require(valid: np.ndarray, requirement: str) -> None:
@@ -110,4 +112,4 @@ def _validate_chunk(lengths: np.ndarray, numbers: np.ndarray, item_count: int, e
     ascending[item_starts] = True
     valid_items = np.logical_and.reduceat(ascending & (items >= 0) & (items < item_count), item_starts)
     require(valid_items, f"give indices into the {item_count:,} items, from 0 and in ascending order")
-    return Finds((lengths - LEADING_FIELDS).astype(np.int32), items.astype(np.int32), units, support)
+    return ItemsetArrays((lengths - LEADING_FIELDS).astype(np.int32), items.astype(np.int32), units, support)

@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from gpuevo.app.saving.validation import Count, Entry, NumberOrNan, PositiveCount, check_length
 from gpuevo.app.values import NUMPY_DATETIME, encode_float
-from gpuevo.patterns.judging import PATH_STEPS
+from gpuevo.patterns.holdout import PATH_STEPS
 from gpuevo.patterns.language import Expression
 from gpuevo.patterns.model import Finding, Paths, Patterns
 from gpuevo.patterns.parsing import parse, parse_expression

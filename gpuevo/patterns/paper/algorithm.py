@@ -14,7 +14,7 @@ from gpuevo.engine.pytrees import take, tree_where
 from gpuevo.engine.random import split, uniform
 from gpuevo.engine.result import Metrics
 from gpuevo.engine.selection import tournament
-from gpuevo.engine.variation import Operator, require_like
+from gpuevo.engine.variation import make_child
 from gpuevo.patterns.base import PatternAlgorithm, State, metrics_of
 from gpuevo.patterns.device.series import Series, require_series
 from gpuevo.patterns.fitness import Evidence, Fitness, attractiveness
@@ -103,9 +103,10 @@ class PaperPatternGP(PatternAlgorithm):
         selected = (self.selection or tournament)(selection_key, fitness, 2)
         parent, mate = (take(state.genomes, index) for index in selected)
 
-        crossed = _vary(self.crossover, operators.crossover, crossover_key, data, parent, mate)
+        repair_child = functools.partial(repair, data=data)
+        crossed = make_child(self.crossover, operators.crossover, repair_child, crossover_key, data, parent, mate)
         child = tree_where(crossover_draw < self.crossover_rate, crossed, parent)
-        mutated = _vary(self.mutation, operators.mutation, mutation_key, data, child)
+        mutated = make_child(self.mutation, operators.mutation, repair_child, mutation_key, data, child)
         child = tree_where(mutation_draw < self.mutation_rate, mutated, child)
 
         evaluate = functools.partial(stack.evaluate, data)
@@ -130,10 +131,3 @@ class PaperPatternGP(PatternAlgorithm):
 
     def _decode_genome(self, genome: Program, schema: Schema) -> Expression:
         return decode_program(genome, schema)
-
-
-def _vary(custom: Operator | None, default: Operator, key: jax.Array, data: Series, *parents: Program) -> Program:
-    """Make one child. `apply_operator` makes a batch, and splits `key` to do so, which would change seeded runs."""
-    if custom is None:
-        return default(key, *parents, data)
-    return repair(require_like(custom(key, *parents, data), parents[0]), parents[0], data)

@@ -126,7 +126,7 @@ class PGA:
             The next state, and this generation's metrics.
         """
         rules = Chromosome(state.genes, average_coverage(state))
-        fitness = self._fitness_of(state.genes, state.counts, data)
+        fitness = self._fitness(state.genes, state.counts, data)
         breed = jax.vmap(self._breed, (0, 0, 0, 0, None))
         genes, counts, changed = breed(split(key, data.classes), rules, state.counts, fitness, data)
         changed &= data.class_rows[:, None] > 0
@@ -134,7 +134,7 @@ class PGA:
         counts = jnp.where(changed[..., None], found, counts)
         genes = tree_where(data.class_rows > 0, genes, state.genes)
         counts = tree_where(data.class_rows > 0, counts, state.counts)
-        fitness = self._fitness_of(genes, counts, data)
+        fitness = self._fitness(genes, counts, data)
 
         present = data.class_rows > 0
         best = jnp.mean(fitness.max(axis=1), where=present)
@@ -230,12 +230,12 @@ class PGA:
             data, literals(grid, genes), jnp.broadcast_to(data.class_rows[:, None] > 0, genes.active.shape[:2])
         )
         grid_counts = count(data, 2 * jnp.abs(grid)[..., None], grid != 0)
-        fitness = self._fitness_of(genes, counts, data)
+        fitness = self._fitness(genes, counts, data)
         return State(
             genes, counts, fitness, grid_counts, grid, data.class_rows, majority(data, data.class_rows), data.signature
         )
 
-    def _fitness_of(self, genes: Michigan, counts: jax.Array, data: Table) -> jax.Array:
+    def _fitness(self, genes: Michigan, counts: jax.Array, data: Table) -> jax.Array:
         true_positives = _own(counts)
         false_positives, rows = counts.sum(axis=2) - true_positives, data.class_rows[:, None]
         size = (genes.active & (data.tests.grid[:, 0] != 0)).sum(axis=2)

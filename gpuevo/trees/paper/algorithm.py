@@ -53,7 +53,7 @@ class PaperGDT(TreeSearch):
     def step(self, key: jax.Array, state: State, data: Table) -> tuple[State, Metrics]:
         """Run one generation, in the order of Listing 1: select, mutate, count, cross, count."""
         selecting, choosing, mutating, crossing = split(key, 4)
-        fitness = self._fitness_of(data, state.genomes)
+        fitness = self._fitness(data, state.genomes)
         parents = take(state.genomes, (self.selection or linear_ranking)(selecting, fitness, self.population))
         mutation_draws, crossover_draws, variant_draws = uniform(choosing, 3, self.population)
 
@@ -68,7 +68,7 @@ class PaperGDT(TreeSearch):
         children = self._admissible(recount(data, tree_where(crosses, crossed, mutants.tests), mutants))
 
         genomes = keep_elite(state.genomes, fitness, children)
-        return self._finish(genomes, self._fitness_of(data, genomes), state)
+        return self._finish(genomes, self._fitness(data, genomes), state)
 
     def _cross(
         self, key: jax.Array, data: Table, genomes: Genome, partners: jax.Array, uniforms: jax.Array

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gpuevo.app.cli.console import print_status, set_up_jax
+from gpuevo.app.cli.console import print_status
+from gpuevo.app.cli.jax_setup import set_up_jax
 from gpuevo.app.cli.options import (
     Checkpoint,
     Devices,

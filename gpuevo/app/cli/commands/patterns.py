@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from gpuevo.app.cli.console import set_up_jax
+from gpuevo.app.cli.jax_setup import set_up_jax
 from gpuevo.app.cli.options import (
     Checkpoint,
     Devices,
