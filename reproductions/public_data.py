@@ -46,5 +46,5 @@ def numeric_table(name: str) -> tuple[pd.DataFrame, pd.Series]:
 
 
 def mixed_table(name: str, download: bool = False) -> tuple[pd.DataFrame, pd.Series]:
-    """Return one of the `TABLES`."""
+    """Return the attributes and the classes of one of the `TABLES`."""
     return datasets.fetch(name, folder=data_folder(), download=download)[:2]

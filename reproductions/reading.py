@@ -11,38 +11,38 @@ from pyarrow import csv
 from gpuevo import read_table
 from reproductions.records import arguments, record, timed
 
-BLOCK_ROWS = 200_000
-REPEATS = 3
+BLOCK_ROWS = 200_000  # generated once, since generating a whole file would take longer than reading it
+REPEATS = 3  # the fastest is recorded
 
 
 def fractions(rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Return 28 columns of floats and a class, like HIGGS."""
-    columns = {f"x{place}": rng.normal(size=BLOCK_ROWS).astype(np.float32) for place in range(28)}
+    columns = {f"x{position}": rng.normal(size=BLOCK_ROWS).astype(np.float32) for position in range(28)}
     return columns | {"class": rng.integers(2, size=BLOCK_ROWS)}
 
 
 def mixed(rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Return a business table: four columns each of counts, amounts with gaps and categories, a date and a class."""
+    """Return a business table: four columns each of counts, incomplete amounts and categories, a date and a class."""
     words = np.array([f"category {number}" for number in range(40)])
     columns = {"day": np.datetime64("2020-01-01") + rng.integers(2000, size=BLOCK_ROWS).astype("m8[D]")}
-    for place in range(4):
+    for position in range(4):
         amounts = rng.lognormal(5, 2, BLOCK_ROWS).round(2)
-        columns[f"count{place}"] = rng.integers(10 ** (place + 2), size=BLOCK_ROWS)
-        columns[f"amount{place}"] = np.where(rng.random(BLOCK_ROWS) < 0.05, np.nan, amounts)
-        columns[f"kind{place}"] = rng.choice(words, BLOCK_ROWS)
+        columns[f"count{position}"] = rng.integers(10 ** (position + 2), size=BLOCK_ROWS)
+        columns[f"amount{position}"] = np.where(rng.random(BLOCK_ROWS) < 0.05, np.nan, amounts)
+        columns[f"kind{position}"] = rng.choice(words, BLOCK_ROWS)
     return columns | {"class": rng.choice(["yes", "no"], BLOCK_ROWS)}
 
 
 def counts(rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Return 11 columns of small whole numbers, like Poker Hand."""
-    return {f"x{place}": rng.integers(14, size=BLOCK_ROWS) for place in range(11)}
+    return {f"x{position}": rng.integers(14, size=BLOCK_ROWS) for position in range(11)}
 
 
 CASES = {"fractions": fractions, "mixed": mixed, "counts": counts}
 
 
 def write(path: Path, make: Callable[[np.random.Generator], dict[str, np.ndarray]], size: float) -> None:
-    """Write one block of random rows again and again, up to `size` bytes."""
+    """Write one block of random rows repeatedly, up to `size` bytes."""
     table = pa.table(
         {name: pa.array(cells, from_pandas=True) for name, cells in make(np.random.default_rng(0)).items()}
     )

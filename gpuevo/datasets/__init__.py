@@ -1,4 +1,4 @@
-"""Data to try things on: generated sets whose true model is known, and public ones from their publishers."""
+"""Synthetic data sets whose true model is known, and public ones from their publishers."""
 
 from gpuevo.datasets.fetching import Dataset, catalogue, fetch
 from gpuevo.datasets.generated import board, panel, planted_tree, poker_hands

@@ -12,14 +12,14 @@ class Entry:
     """One data set.
 
     Attributes:
-        kind: What it holds, which is also its folder under GPUEVO_DATA.
+        kind: The kind of data, which is also its folder under GPUEVO_DATA.
         files: Its file; or pairs of a file of rows and a file of their labels.
         shape: Rows and columns as read, the class included; or transactions and items.
-        credit: Whose it is, and on what terms.
+        credit: Its authors and its licence.
         url: Where its file is published, alone or in a zip archive.
         sha256: The published file's checksum, where that is known.
-        otherwise: How to come by a set that has no `url`.
-        columns: Names for a table without a header, parted by spaces.
+        instructions: How to obtain a set that has no `url`.
+        columns: Names for a table without a header, separated by spaces.
         target: The position of a table's class.
     """
 
@@ -29,7 +29,7 @@ class Entry:
     credit: str
     url: str | None = None
     sha256: str | None = None
-    otherwise: str = ""
+    instructions: str = ""
     columns: str = ""
     target: int = -1
 
@@ -67,7 +67,7 @@ ENTRIES = {
         (298, 23),
         "COVID-19 line list, by Beheshti Roui and Sarvelayati, from SRK's Novel Corona Virus 2019 Dataset. "
         "No licence is known.",
-        otherwise="Its authors keep the files with their code, in the GitHub repository 2b2ak/CUDA_PGA.",
+        instructions="Its authors keep the files with their code, in the GitHub repository 2b2ak/CUDA_PGA.",
     ),
     "crx": _uci(
         "credit-screening/crx.data",
@@ -137,6 +137,7 @@ ENTRIES = {
         (367_219, 7),
         "Daily prices of 120 Korean stocks from Yahoo Finance, collected in the GitHub repository "
         "gomjellie/kospi-kosdaq-csv. No licence is stated.",
-        otherwise="It may not be redistributed: use read_panel on prices of your own, or generate some with panel().",
+        instructions="It may not be redistributed: use read_panel on prices of your own, "
+        "or generate some with panel().",
     ),
 }

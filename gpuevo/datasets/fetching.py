@@ -1,23 +1,26 @@
 """Finding a public data set on this machine or at its publisher, checking it, and reading it."""
 
+import contextlib
 import hashlib
+import logging
 import os
 import tempfile
 import zipfile
-from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from gpuevo.datasets.entries import ENTRIES, Entry
 from gpuevo.io.panel import read_panel
-from gpuevo.io.sources import blaming, read_bytes
+from gpuevo.io.sources import prefix_errors, read_bytes
 from gpuevo.io.table import read_table
 from gpuevo.io.transactions import read_transactions
 
 Folder = str | os.PathLike[str] | None
-ENDINGS = ("", ".gz", ".xz")
+SUFFIXES = ("", ".gz", ".xz")  # that a local copy may add to the published name
+DOWNLOAD_CHUNK_BYTES = 2**16  # pooch's default of 1 KiB is slow
 
 
 class Dataset(NamedTuple):
@@ -26,7 +29,7 @@ class Dataset(NamedTuple):
     Attributes:
         data: A table's attributes as a DataFrame, or what `read_transactions` or `read_panel` returns.
         target: A table's classes; otherwise `None`.
-        credit: Whose it is, and on what terms. Cite it with your results.
+        credit: Its authors and its licence. Cite it with your results.
     """
 
     data: Any
@@ -35,13 +38,22 @@ class Dataset(NamedTuple):
 
 
 def catalogue() -> pd.DataFrame:
-    """Return the sets that `fetch` knows, by name: their kind, rows, credit and address."""
+    """List the public data sets that `fetch` knows.
+
+    Returns:
+        A row for each set, indexed by name, with its `kind`, number of `rows`, `credit` and `url`.
+
+    Examples:
+        >>> from gpuevo import datasets
+        >>> int(datasets.catalogue().loc["adult", "rows"])
+        32561
+    """
     rows = {name: (entry.kind, entry.shape[0], entry.credit, entry.url) for name, entry in ENTRIES.items()}
     return pd.DataFrame.from_dict(rows, orient="index", columns=["kind", "rows", "credit", "url"])
 
 
 def fetch(name: str, *, folder: Folder = None, download: bool = True) -> Dataset:
-    """Return a public data set: from `folder`, or else from the user's cache, or else from its publisher.
+    """Load a public data set: from `folder`, or else from the user's cache, or else from its publisher.
 
     Every copy is checked, by the published file's checksum where that is known, and by its shape.
 
@@ -50,13 +62,16 @@ def fetch(name: str, *, folder: Folder = None, download: bool = True) -> Dataset
         folder: Where to look first; by default, the folder that the environment variable GPUEVO_DATA names.
         download: Whether to ask the publisher for a set that is not on this machine.
 
+    Returns:
+        The data, a table's classes, and the credit.
+
     Raises:
         FileNotFoundError: The set is not here and cannot be downloaded. The message says which file to put where.
         ValueError: The name is unknown, or a copy on this machine is not the published set.
     """
     paths = locate(name, folder, download)
     try:
-        return _read(ENTRIES[name], paths)
+        return _read_checked(ENTRIES[name], paths)
     except ValueError as error:
         raise ValueError(f"{error}; replace or delete this copy of {name!r}") from None
 
@@ -66,15 +81,19 @@ def locate(name: str, folder: Folder = None, download: bool = True) -> list[Path
     if not isinstance(name, str) or name not in ENTRIES:
         raise ValueError(f"there is no data set {name!r}; choose from {', '.join(ENTRIES)}")
     entry, given = ENTRIES[name], folder or os.environ.get("GPUEVO_DATA")
-    own = Path(given).expanduser() if given else None
-    if own and (paths := _found(entry, own / entry.kind) or _found(entry, own)):
+    user_folder = Path(given).expanduser() if given else None
+    if user_folder and (paths := _find_files(entry, user_folder / entry.kind) or _find_files(entry, user_folder)):
         return paths
 
-    def missing(why: str) -> FileNotFoundError:
-        place = f"in {own}" if own else "in a folder, and name that folder in the environment variable GPUEVO_DATA"
-        origin = f"It is published at {entry.url}" if entry.url else entry.otherwise
+    def missing(reason: str) -> FileNotFoundError:
+        destination = (
+            f"in {user_folder}"
+            if user_folder
+            else "in a folder, and name that folder in the environment variable GPUEVO_DATA"
+        )
+        origin = f"It is published at {entry.url}" if entry.url else entry.instructions
         return FileNotFoundError(
-            f"{name!r} is not on this machine{why}. Put {', '.join(entry.files)} {place}. {origin}"
+            f"{name!r} is not on this machine{reason}. Put {', '.join(entry.files)} {destination}. {origin}"
         )
 
     if entry.url is None:
@@ -84,7 +103,7 @@ def locate(name: str, folder: Folder = None, download: bool = True) -> list[Path
     except ImportError:
         raise missing(", and downloading needs the package pooch") from None
     cache = pooch.os_cache("gpuevo") / entry.kind
-    if paths := _found(entry, cache):
+    if paths := _find_files(entry, cache):
         return paths
     if not download:
         raise missing("")
@@ -98,39 +117,50 @@ def locate(name: str, folder: Folder = None, download: bool = True) -> list[Path
         raise missing(f", and the download is not the expected file ({error})") from error
 
 
-def _found(entry: Entry, folder: Path) -> list[Path]:
+def _find_files(entry: Entry, folder: Path) -> list[Path]:
     """Return the entry's files in `folder`, plain or compressed, if all are there."""
-    copies = [[path for ending in ENDINGS if (path := folder / (file + ending)).is_file()] for file in entry.files]
+    copies = [[path for suffix in SUFFIXES if (path := folder / (file + suffix)).is_file()] for file in entry.files]
     return [each[0] for each in copies] if all(copies) else []
 
 
 def _download(entry: Entry, url: str, cache: Path) -> Path:
-    """Bring the entry's file into `cache`, where it arrives only once it has passed its checks."""
+    """Download the entry's file, and move it into `cache` once it has passed its checks."""
     import pooch
 
+    name, zipped = entry.files[0], url.endswith(".zip")
     cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
-        path = Path(scratch, entry.files[0])
         pooch.get_logger().info("Downloading %s. %s", url, entry.credit)
-        pooch.HTTPDownloader(chunk_size=2**16)(url, str(path), None)
-        if url.endswith(".zip"):
-            path.write_bytes(_member(path))
-        _read(entry, [path])
-        return path.replace(cache / path.name)
+        with _silenced(pooch.get_logger()):  # it would name the scratch folder, and advise on `known_hash`
+            # `_read_checked` verifies the file in place of pooch: it also checks the shape, and users' own copies.
+            retrieved = pooch.retrieve(
+                url,
+                known_hash=None,
+                fname="archive.zip" if zipped else name,
+                path=scratch,
+                processor=pooch.Unzip() if zipped else None,
+                downloader=pooch.HTTPDownloader(chunk_size=DOWNLOAD_CHUNK_BYTES),
+            )
+        paths = [Path(each) for each in (retrieved if zipped else [retrieved]) if Path(each).name == name]
+        if not paths:
+            raise ValueError(f"the archive holds no {name}")
+        _read_checked(entry, paths[:1])
+        return paths[0].replace(cache / name)
 
 
-def _member(path: Path) -> bytes:
-    """Return the content of the file that has the same name as the archive that holds it."""
-    with zipfile.ZipFile(path) as archive:
-        for name in archive.namelist():
-            if PurePosixPath(name).name == path.name:
-                return archive.read(name)
-    raise ValueError(f"the archive holds no {path.name}")
+@contextlib.contextmanager
+def _silenced(logger: logging.Logger) -> Iterator[None]:
+    previous, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = previous
 
 
-def _read(entry: Entry, paths: Sequence[Path]) -> Dataset:
+def _read_checked(entry: Entry, paths: Sequence[Path]) -> Dataset:
+    """Read a set's files, and raise a ValueError unless its checksum and its shape are the published ones."""
     if entry.sha256:
-        with blaming(paths[0]):
+        with prefix_errors(paths[0]):
             if hashlib.sha256(read_bytes(paths[0])).hexdigest() != entry.sha256:
                 raise ValueError("its checksum is not that of the published file")
     data: Any
@@ -138,7 +168,7 @@ def _read(entry: Entry, paths: Sequence[Path]) -> Dataset:
         data = read_transactions(paths[0])
         shape = len(data), len(data.names)
     else:
-        data = read_panel(paths[0]) if entry.kind == "series" else _table(paths)
+        data = read_panel(paths[0]) if entry.kind == "series" else _read_tables(paths)
         shape = data.shape
     if shape != entry.shape:
         raise ValueError(f"{paths[0]}: its shape is {shape}, and should be {entry.shape}")
@@ -149,7 +179,7 @@ def _read(entry: Entry, paths: Sequence[Path]) -> Dataset:
     return Dataset(table.drop(columns=target), table[target], entry.credit)
 
 
-def _table(paths: Sequence[Path]) -> pd.DataFrame:
+def _read_tables(paths: Sequence[Path]) -> pd.DataFrame:
     if len(paths) == 1:
         return read_table(paths[0])
     parts = [read_table(rows, labels=labels) for rows, labels in zip(paths[::2], paths[1::2], strict=True)]

@@ -1,4 +1,4 @@
-"""Generated tables and panels whose true model is known."""
+"""Synthetic tables and panels whose true model is known."""
 
 from collections.abc import Container
 
@@ -12,44 +12,89 @@ from gpuevo.patterns.parsing import parse
 
 
 def board(rows: int, side: int = 3, noise_columns: int = 0, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Return points of the unit square, and the colour of their field on a chess board of `side` x `side`."""
+    """Generate the chessboard problem: points in the unit square, labelled by the colour of their square.
+
+    Args:
+        rows: The number of points.
+        side: The number of squares along each side.
+        noise_columns: The number of uniform columns to add that do not affect the label.
+        seed: The seed of the points.
+
+    Returns:
+        `X`, float32 of shape `(rows, 2 + noise_columns)`, and `y`, labels 0 or 1 of shape `(rows,)`.
+
+    Examples:
+        >>> from gpuevo import datasets
+        >>> X, y = datasets.board(100, side=4, noise_columns=3)
+        >>> X.shape, y.shape
+        ((100, 5), (100,))
+    """
     X = np.random.default_rng(seed).random((rows, 2 + noise_columns), np.float32)
-    fields = (X[:, :2] * side).astype(np.uint8)
-    return X, (fields[:, 0] + fields[:, 1]) % 2
+    squares = (X[:, :2] * side).astype(np.uint8)
+    return X, (squares[:, 0] + squares[:, 1]) % 2
 
 
 def planted_tree(
     rows: int, columns: int, depth: int = 5, noise: float = 0.2, seed: int = 0, tree_seed: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return uniform rows labelled by a random full tree, with a share `noise` of the labels flipped.
+    """Generate uniform rows labelled by a random complete decision tree, with label noise.
 
-    Each test cuts what is left of a random column somewhere in its middle half. Sibling leaves differ, so no
-    test is idle. `tree_seed` decides the tree, and `seed` the rows.
+    Each node splits a random column in the middle half of the range that reaches it. Sibling leaves have different
+    labels, so no split is redundant.
+
+    Args:
+        rows: The number of rows.
+        columns: The number of columns, each uniform between 0 and 1.
+        depth: The depth of the tree, which has `2 ** depth` leaves.
+        noise: The probability that a label is flipped, which is also the Bayes error.
+        seed: The seed of the rows and the noise.
+        tree_seed: The seed of the tree. Keep it, and change `seed`, to draw a test set.
+
+    Returns:
+        `X`, float32 of shape `(rows, columns)`, and `y`, labels 0 or 1 of shape `(rows,)`.
+
+    Examples:
+        >>> from gpuevo import datasets
+        >>> X, y = datasets.planted_tree(100, 6, depth=3)
+        >>> X.shape, sorted(set(y.tolist()))
+        ((100, 6), [0, 1])
     """
-    planting, drawing = np.random.default_rng([tree_seed, 1]), np.random.default_rng(seed)
-    inner = 2**depth - 1
-    tested, thresholds = planting.integers(columns, size=inner), np.empty(inner, np.float32)
+    tree_rng, row_rng = np.random.default_rng([tree_seed, 1]), np.random.default_rng(seed)
+    inner_nodes = 2**depth - 1
+    tested, thresholds = tree_rng.integers(columns, size=inner_nodes), np.empty(inner_nodes, np.float32)
     boxes = [np.tile([0.0, 1.0], (columns, 1))]
     for node, column in enumerate(tested):
         low, high = boxes[node][column]
-        thresholds[node] = low + (high - low) * planting.uniform(0.25, 0.75)
+        thresholds[node] = low + (high - low) * tree_rng.uniform(0.25, 0.75)
         for end in (1, 0):
             boxes.append(boxes[node].copy())
             boxes[-1][column, end] = thresholds[node]
-    left_labels = planting.integers(2, size=2 ** (depth - 1))
+    left_labels = tree_rng.integers(2, size=2 ** (depth - 1))
     labels = np.stack([left_labels, 1 - left_labels], axis=1).ravel().astype(np.uint8)
 
-    X = drawing.random((columns, rows), np.float32).T
-    at = np.zeros(rows, np.int32)
+    X = row_rng.random((columns, rows), np.float32).T
+    nodes = np.zeros(rows, np.int32)
     for _ in range(depth):
-        at = 2 * at + 1 + (X[np.arange(rows), tested[at]] > thresholds[at])
-    return X, labels[at - inner] ^ (drawing.random(rows, np.float32) < noise)
+        nodes = 2 * nodes + 1 + (X[np.arange(rows), tested[nodes]] > thresholds[nodes])
+    return X, labels[nodes - inner_nodes] ^ (row_rng.random(rows, np.float32) < noise)
 
 
 def poker_hands(rows: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Deal hands as in UCI's Poker Hand table: five suits (1 to 4) and ranks (1 to 13), and the hand's class.
+    """Deal random five-card hands, coded as in UCI's Poker Hand table.
 
-    The classes run from 0, nothing, to 9, a royal flush.
+    Args:
+        rows: The number of hands.
+        seed: The seed of the deals.
+
+    Returns:
+        `X` of shape `(rows, 10)`, with each card's suit (1 to 4) and rank (1 to 13) in turn, and `y`, each hand's
+        class, from 0 (nothing) to 9 (a royal flush).
+
+    Examples:
+        >>> from gpuevo import datasets
+        >>> X, y = datasets.poker_hands(100)
+        >>> X.shape, y.shape
+        ((100, 10), (100,))
     """
     cards = np.random.default_rng(seed).permuted(np.tile(np.arange(52, dtype=np.int8), (rows, 1)), axis=1)[:, :5]
     X = np.stack([cards // 13 + 1, cards % 13 + 1], axis=2).reshape(rows, 10)
@@ -67,6 +112,7 @@ def poker_classes(X: np.ndarray) -> np.ndarray:
     return np.select([flush & ace_high, flush & straight, flush, straight], [9, 8, 5, 4], by_pairs)
 
 
+# The pattern that the benchmarks plant: a fall in price on high volume.
 PLANTED = "close / close[-3] < 0.96 and volume / mean(volume, 20) > 1.35"
 
 
@@ -80,24 +126,40 @@ def panel(
     noise_columns: int = 0,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Return daily prices and volumes that wander at random, with a common market factor, as `read_panel` would.
+    """Generate daily prices and volumes: geometric random walks with a common market factor, and a planted pattern.
 
-    Each row that matches the pattern `planted` adds `effect` to the log price, evenly over the next `horizon` rows.
-    Noise columns are named `x0`, `x1` and so on; each is stationary, and has a memory of its own length.
+    Args:
+        series: The number of series.
+        length: The number of business days in each.
+        planted: A pattern, as text, whose matches are followed by a rise. By default there is none.
+        effect: What each match adds to the log price.
+        horizon: The number of rows after a match over which `effect` is divided evenly.
+        noise_columns: The number of stationary AR(1) columns to add, named `x0`, `x1` and so on. Their
+            autocorrelations cycle through 0, 0.3, 0.6 and 0.9.
+        seed: The seed of all draws.
+
+    Returns:
+        A long frame of `series * length` rows, as `read_panel` returns one.
+
+    Examples:
+        >>> from gpuevo import datasets
+        >>> prices = datasets.panel(series=2, length=30, planted="close / close[-3] < 0.96")
+        >>> len(prices), list(prices)
+        (60, ['series', 'date', 'open', 'high', 'low', 'close', 'volume'])
     """
     rng = np.random.default_rng(seed)
 
     def shocks() -> np.ndarray:
         return rng.standard_normal((series, length), np.float32)
 
-    def remembering(memory: float) -> np.ndarray:
-        return lfilter([np.sqrt(1 - memory**2)], [1, -memory], shocks()).astype(np.float32)
+    def ar1(autocorrelation: float) -> np.ndarray:
+        return lfilter([np.sqrt(1 - autocorrelation**2)], [1, -autocorrelation], shocks()).astype(np.float32)
 
     returns = 0.01 * rng.standard_normal(length) + 0.018 * shocks()
     gaps, above, below = 0.005 * shocks(), 0.006 * np.abs(shocks()), 0.006 * np.abs(shocks())
     levels = rng.uniform(2, 6, (series, 1)) + returns.cumsum(axis=1)
-    others = {"volume": np.round(np.exp(rng.uniform(9, 14, (series, 1)) + 0.5 * remembering(0.4)))}
-    others |= {f"x{number}": remembering(0.9 * (number % 4) / 3) for number in range(noise_columns)}
+    others = {"volume": np.round(np.exp(rng.uniform(9, 14, (series, 1)) + 0.5 * ar1(0.4)))}
+    others |= {f"x{number}": ar1(0.9 * (number % 4) / 3) for number in range(noise_columns)}
     dates = np.busday_offset("2000-01-03", np.arange(length), "forward").astype("datetime64[us]")
 
     def columns(days: slice, wanted: Container[str]) -> dict[str, np.ndarray]:
@@ -110,10 +172,10 @@ def panel(
 
     if planted is not None:
         pattern = parse(planted)
-        reach = 1 + sum(getattr(part, "rows", 0) for part in pattern.walk())
-        for day in range(length):  # in order, because an effect decides later matches
+        lookback = 1 + sum(getattr(part, "rows", 0) for part in pattern.walk())
+        for day in range(length):  # in order, because an effect changes later matches
             levels[:, day] = levels[:, day - 1] + returns[:, day] if day else levels[:, 0]
-            days = slice(max(day + 1 - reach, 0), day + 1)
+            days = slice(max(day + 1 - lookback, 0), day + 1)
             starts = np.arange(series + 1) * (days.stop - days.start)
             recent = Panel(columns(days, pattern.columns), rows := np.arange(starts[-1]), (0,) * series, starts, rows)
             returns[truth(pattern, recent)[starts[1:] - 1] == 1, day + 1 : day + 1 + horizon] += effect / horizon

@@ -1,1 +1,1 @@
-"""Reading files, and making data sets."""
+"""The readers of tables, transactions and panels, with their parsers in `formats` and heuristics in `inference`."""

@@ -1,14 +1,17 @@
-"""Taking the frames that a reader is given in place of a file."""
+"""Conversions between pandas, Polars and Arrow, and small operations on Arrow columns."""
 
 import os
-from typing import Any
+from collections.abc import Collection
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 
-def is_file(source: Any) -> bool:
+
+def is_file(source: object) -> bool:
     """Whether `source` is a path or an open file. A frame may have a column named `read`."""
     return isinstance(source, str | os.PathLike) or callable(getattr(source, "read", None))
 
@@ -19,7 +22,7 @@ def as_pandas(source: Any) -> pd.DataFrame:
         return source
     if isinstance(source, pd.Series):
         return source.to_frame("value" if source.name is None else source.name)
-    if hasattr(source, "get_columns"):
+    if hasattr(source, "get_columns"):  # Polars, which is not a dependency and so cannot be imported
         source = source.to_arrow()
     if isinstance(source, pa.Table):
         return source.to_pandas(date_as_object=False)
@@ -33,6 +36,22 @@ def is_text(column: pd.Series) -> bool:
 
 
 def arrow_text(column: pd.Series) -> pa.ChunkedArray:
-    """Return a column of text as Arrow's, trimmed, with empty cells missing."""
+    """Return a column of text as trimmed Arrow strings, with empty cells as nulls."""
     text = pc.utf8_trim_whitespace(pa.chunked_array(pa.table({"text": column})["text"]).cast(pa.large_string()))
     return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def all_true(flags: ArrowColumn) -> bool:
+    """Whether all the `flags` that are not null are true."""
+    return pc.all(flags, min_count=0).as_py()
+
+
+def any_true(flags: ArrowColumn) -> bool:
+    """Whether any of the `flags` is true."""
+    return pc.any(flags, min_count=0).as_py()
+
+
+def mask_missing(text: ArrowColumn, markers: Collection[str]) -> ArrowColumn:
+    """Return `text` with nulls for the cells that are one of the missing-value `markers`."""
+    missing = pc.is_in(text, pa.array(markers, text.type))
+    return pc.if_else(missing, pa.scalar(None, text.type), text) if any_true(missing) else text

@@ -1,4 +1,4 @@
-"""The options that every reader takes."""
+"""The options that every reader takes, and the context of one read."""
 
 import codecs
 import dataclasses
@@ -14,7 +14,7 @@ SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "spaces": " ", "comma
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """What the user has settled about a file. `None` leaves it to the file."""
+    """The user's description of a file, as in `read_table`. An option that is `None` is inferred."""
 
     encoding: str | None = None
     separator: str | None = None
@@ -31,10 +31,13 @@ class Options:
             except (LookupError, TypeError, ValueError):
                 raise ValueError(f"there is no encoding {self.encoding!r}; give one like 'cp1252' or 'utf-8'") from None
         if self.separator is not None:
-            mark = SEPARATOR_NAMES.get(str(self.separator).lower(), self.separator)
-            if not (isinstance(mark, str) and len(mark) == 1 and mark.isascii()) or mark in '"\r\n\0':
+            separator = SEPARATOR_NAMES.get(str(self.separator).lower(), self.separator)
+            if (
+                not (isinstance(separator, str) and len(separator) == 1 and separator.isascii())
+                or separator in '"\r\n\0'
+            ):
                 raise ValueError(f"separator must be one ASCII character, 'tab' or 'space', not {self.separator!r}")
-            object.__setattr__(self, "separator", mark)
+            object.__setattr__(self, "separator", separator)
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
         for name in ("header", "day_first"):
@@ -47,23 +50,24 @@ class Options:
 
 @dataclasses.dataclass
 class Reading:
-    """What a caller asks of one file, and what the reader has to say about it.
+    """The context of one read. The caller sets the fields up to `numeric`, and the reader fills in the rest.
 
     Attributes:
+        options: The user's description of the file.
         text: Columns to leave as they are written.
-        numbers: The only columns whose numbers matter, if not all do. The rest raise no doubt.
+        numbers: The only columns whose numbers are used, if not all are. The rest may have an ambiguous decimal mark.
         expected: Names that the caller will look for. A first row that has one is a header.
-        iso_dates: Whether to respell dates as 2020-01-31.
-        empty_rows: Whether to keep the rows that have no value at all.
-        every_row: Whether to keep whatever could be a row of data, though it looks like a title, units or a total.
+        iso_dates: Whether to rewrite dates as 2020-01-31.
+        keep_empty_rows: Whether to keep the rows that have no value at all.
+        keep_all_rows: Whether to keep whatever could be data, though it looks like a title, units or a total.
         categorical: Columns whose numbers are codes. Unless all are plain integers, they stay as they are written.
-        numeric: Columns that must be numbers, if the caller lets the user name any.
-        named: Whether the file names its columns.
-        decimal: The decimal mark that the user gave or the file shows.
-        coded: The columns that only their leading zeros make text.
-        notes: What was understood.
-        doubts: What was guessed or left out, which the user is warned of.
-        heads: The field and the ticker of each column, if a header of several rows names more than one ticker.
+        numeric: Columns that must be numbers; `None` if the caller has no such option.
+        has_header: Whether the file names its columns.
+        decimal: The decimal mark that the file's numbers show, if they agree on one.
+        zero_padded: The columns that are text only because of leading zeros.
+        notes: What was inferred with confidence.
+        warnings: What was guessed or left out.
+        ticker_columns: The field and the ticker of each column, if the header has a row of tickers.
     """
 
     options: Options = dataclasses.field(default_factory=Options)
@@ -71,18 +75,18 @@ class Reading:
     numbers: Collection[str | int] | None = None
     expected: Collection[str | int] = ()
     iso_dates: bool = True
-    empty_rows: bool = False
-    every_row: bool = False
+    keep_empty_rows: bool = False
+    keep_all_rows: bool = False
     categorical: Collection[str | int] = ()
     numeric: Collection[str | int] | None = None
-    named: bool = True
+    has_header: bool = True
     decimal: str | None = None
-    coded: list[str] = dataclasses.field(default_factory=list)
+    zero_padded: list[str] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
-    doubts: list[str] = dataclasses.field(default_factory=list)
-    heads: dict[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    ticker_columns: dict[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
 
     def warn(self) -> None:
-        """Warn of each doubt, as from the line that called the caller."""
-        for doubt in dict.fromkeys(self.doubts):
-            warnings.warn(doubt, stacklevel=3)
+        """Issue each distinct warning, attributed to the line that called the caller."""
+        for message in dict.fromkeys(self.warnings):
+            warnings.warn(message, stacklevel=3)

@@ -1,7 +1,5 @@
 """Reading a panel: one or more time series with the same columns."""
 
-import decimal
-import numbers
 import os
 import warnings
 from pathlib import Path
@@ -11,23 +9,24 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpuevo.io.frames import arrow_text, as_pandas, is_file, is_text
-from gpuevo.io.inference.cells import DECIMAL_ADVICE, MISSING_NUMBERS, without
+from gpuevo.io.frames import as_pandas, is_file
 from gpuevo.io.inference.dates import Dates
-from gpuevo.io.inference.numbers import looks_like_numbers, read_numbers
-from gpuevo.io.inference.panel_keys import Columns, Series, as_series, series_column, take_dates
+from gpuevo.io.inference.panel_keys import Columns, SeriesIndex, find_series_column, index_series, pop_dates
+from gpuevo.io.inference.panel_values import value_columns
 from gpuevo.io.inference.prices import price_columns, with_price_names
-from gpuevo.io.limits import MOST_FILES
-from gpuevo.io.names import check_distinct, doubt_about_spellings, find_column, folded
-from gpuevo.io.options import Options, Reading
-from gpuevo.io.sources import blaming, source_name
+from gpuevo.io.limits import MAX_FILES
+from gpuevo.io.names import check_distinct, find_column, normalize_name, spelling_warnings
+from gpuevo.io.options import Options, Reading, Source
+from gpuevo.io.sources import prefix_errors, source_name
 from gpuevo.io.table import load
 from gpuevo.text import format_list
 
-ONLY_SERIES = "series"
+DEFAULT_SERIES_NAME = "series"  # of a single series that has no file to be named after
 SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, as spreadsheets count
-PACKED = (".gz", ".xz", ".bz2", ".zip", ".zst")
-TABLES = (".csv", ".tsv", ".txt", ".dat", ".data", ".xlsx", ".xlsm", ".parquet", ".pq", ".arff")
+COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2", ".zip", ".zst")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".data", ".xlsx", ".xlsm", ".parquet", ".pq", ".arff")
+
+RowOrder = slice | np.ndarray  # a whole slice if the rows are sorted already, which saves copying them
 
 
 def read_panel(
@@ -43,11 +42,7 @@ def read_panel(
     day_first: bool | None = None,
     sheet: str | int | None = None,
 ) -> pd.DataFrame:
-    """Return time series as one long frame, sorted by series and then by date.
-
-    Its columns are `series` (text), `date` (datetime64 without a zone, or int64 for numbered steps) and the values,
-    as float64 or Boolean. Prices come first, named `open`, `high`, `low`, `close` and `volume`. `attrs["notes"]`
-    says what was understood. A date that a series has twice is an error.
+    """Read time series into one frame in long format, sorted by series and then by date.
 
     Args:
         source: A file, a folder with a file for each series, or a pandas, Polars or Arrow frame.
@@ -55,27 +50,56 @@ def read_panel(
         series: The column that names each row's series; by default it is found by name, or there is one series.
         adjusted: Whether to take `Adj Close` for the close, and scale the other prices with it. If there are both
             closes and this is not given, `Close` is taken, with a warning.
-        encoding, separator, decimal, header, day_first, sheet: As for `read_table`.
+        encoding: As for `read_table`.
+        separator: As for `read_table`.
+        decimal: As for `read_table`.
+        header: As for `read_table`.
+        day_first: As for `read_table`.
+        sheet: As for `read_table`.
+
+    Returns:
+        A frame with `series` (text), `date` (datetime64 without a zone, or int64 for numbered steps) and the values,
+        as float64 or Boolean. Prices come first, named `open`, `high`, `low`, `close` and `volume`.
+        Its `attrs["notes"]` lists what was inferred.
+
+    Raises:
+        ValueError: The source cannot be read, its dates are ambiguous, or a series has a date twice.
+
+    Examples:
+        >>> import io
+        >>> import gpuevo
+        >>> export = io.StringIO("Date,Symbol,Close\\n05/22/2020,ACME,$31.50\\n05/21/2020,ACME,$30.75\\n")
+        >>> gpuevo.read_panel(export)
+          series       date  close
+        0   ACME 2020-05-21  30.75
+        1   ACME 2020-05-22  31.50
     """
     options = Options(encoding, separator, decimal, header, day_first, sheet)
     if not isinstance(adjusted, bool | None):
         raise ValueError(f"adjusted must be True, False or None, not {adjusted!r}")
-    return _Builder(date, series, adjusted, options).read(source)
+    return _PanelReader(date, series, adjusted, options).read(source)
 
 
 def read_in_file_order(
-    source: Path, identifier: str | None, date: Any, series: Any, adjusted: bool | None, **options: Any
+    source: Path,
+    identifier: str | None,
+    date: str | int | None,
+    series: str | int | None,
+    adjusted: bool | None,
+    **options: Any,
 ) -> tuple[pd.DataFrame, list[pd.Series]]:
     """Return a panel with its rows in the order of its file, and the column `identifier`, if any, as it is written."""
     if source.is_dir() and identifier is not None:
         raise ValueError("--id is for a single file; a folder's rows are told apart by series and date")
-    builder = _Builder(date, series, adjusted, Options(**options), identifier)
-    panel = builder.read(source)
-    return panel if source.is_dir() else panel.iloc[np.arange(len(panel))[builder.order].argsort()], builder.carried
+    reader = _PanelReader(date, series, adjusted, Options(**options), identifier)
+    panel = reader.read(source)
+    if not source.is_dir():
+        panel = panel.iloc[np.arange(len(panel))[reader.order].argsort()]
+    return panel, reader.identifiers
 
 
-class _Builder:
-    """The user's choices, and what there is to tell them, over all files of one panel."""
+class _PanelReader:
+    """The user's options for one panel, and the notes and warnings collected over all its files."""
 
     def __init__(
         self,
@@ -86,170 +110,193 @@ class _Builder:
         identifier: str | None = None,
     ) -> None:
         self.date, self.series, self.adjusted, self.options = date, series, adjusted, options
-        self.notes: list[str] = []
-        self.doubts: list[str] = []
         self.identifier = identifier
-        self.carried: list[pd.Series] = []
-        self.order: Any = slice(None)  # where the latest frame's rows came from
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        self.identifiers: list[pd.Series] = []  # the latest frame's column `identifier`, if one is asked for
+        self.order: RowOrder = slice(None)  # the permutation that sorted the latest frame
 
     def read(self, source: Any) -> pd.DataFrame:
         if isinstance(source, str | os.PathLike) and os.fspath(source) and os.path.isdir(source):  # noqa: PTH112
-            panel = self.folder(Path(source))
+            panel = self._from_folder(Path(source))
+        elif is_file(source):
+            panel = self._from_file(source)
         else:
-            panel = self.file(source) if is_file(source) else self.frame(as_pandas(source), ONLY_SERIES)
+            panel = self._from_frame(as_pandas(source), DEFAULT_SERIES_NAME)
         panel.attrs["notes"] = list(dict.fromkeys(self.notes))
-        for doubt in dict.fromkeys(self.doubts):
-            warnings.warn(doubt, stacklevel=3)
+        for message in dict.fromkeys(self.warnings):
+            warnings.warn(message, stacklevel=3)
         return panel
 
-    def folder(self, path: Path) -> pd.DataFrame:
-        with blaming(path):
-            files = sorted(file for file in path.iterdir() if _series_name(file) and file.is_file())
-            if not files:
-                raise ValueError(f"the folder holds no file that ends in {', '.join(TABLES)}")
-            if len(files) > MOST_FILES:
-                raise ValueError(f"the folder holds more than the limit of {MOST_FILES:,} files; join them into one")
-        spellings: dict[str, str] = {}
+    def _from_folder(self, path: Path) -> pd.DataFrame:
+        files = _table_files(path)
+        spellings: dict[str, str] = {}  # the first spelling of each column's name serves for all files
         parts = []
         for file in files:
-            part = self.file(file)
+            part = self._from_file(file)
             if self.series is None and part["series"].iloc[0] == part["series"].iloc[-1]:
                 part["series"] = _series_name(file)
-            parts.append(part.rename(columns=lambda name: spellings.setdefault(folded(name), name)))
+            parts.append(part.rename(columns=lambda name: spellings.setdefault(normalize_name(name), name)))
         if len({part["date"].dtype.kind for part in parts}) > 1:
             raise ValueError(f"{path}: some files have dates and others numbered steps; make them alike")
         for name in spellings.values():
             if lacking := [file.name for file, part in zip(files, parts, strict=True) if name not in part]:
-                self.doubts.append(f"column {name!r} is not in {format_list(lacking, 3)}, so it is missing there")
-        whole = _Builder("date", "series", None, Options())
-        with blaming(path):
-            return whole.frame(pd.concat(parts, ignore_index=True), ONLY_SERIES)
+                self.warnings.append(f"column {name!r} is not in {format_list(lacking, 3)}, so it is missing there")
+        reader = _PanelReader("date", "series", None, Options())
+        with prefix_errors(path):
+            return reader._from_frame(pd.concat(parts, ignore_index=True), DEFAULT_SERIES_NAME)
 
-    def file(self, source: Any) -> pd.DataFrame:
+    def _from_file(self, source: Source) -> pd.DataFrame:
         text = [self.series] if self.series is not None else ["series", "symbol", "ticker"]
-        text += [] if self.identifier is None else [self.identifier]
+        if self.identifier is not None:
+            text.append(self.identifier)
         reading = Reading(self.options, text, expected=[] if self.date is None else [self.date], iso_dates=False)
         frame = load(source, reading)
         self.notes += reading.notes
-        self.doubts += [f"{source_name(source)}: {doubt}" for doubt in reading.doubts]
+        self.warnings += [f"{source_name(source)}: {message}" for message in reading.warnings]
         name = _series_name(Path(source)) if isinstance(source, str | os.PathLike) else None
-        with blaming(source):
-            panel = self.frame(_stacked(frame, reading.heads) if reading.heads else frame, name or ONLY_SERIES)
-            if coded := [each for each in reading.coded if each not in price_columns(frame.columns).values()]:
-                self.notes.append(f"leading zeros make text of {format_list(coded, 3)}")
-        self.doubts += doubt_about_spellings(panel["series"].unique(), "the column of series")
+        with prefix_errors(source):
+            long = _wide_to_long(frame, reading.ticker_columns) if reading.ticker_columns else frame
+            panel = self._from_frame(long, name or DEFAULT_SERIES_NAME)
+            if padded := [each for each in reading.zero_padded if each not in price_columns(frame.columns).values()]:
+                self.notes.append(f"read {format_list(padded, 3)} as text, because of leading zeros")
+        self.warnings += spelling_warnings(panel["series"].unique(), "the column of series")
         steps = panel["date"]
-        if steps.dtype.kind == "i" and steps.between(*SERIAL_DAYS).all() and "date" in map(folded, frame.columns):
-            self.doubts.append(
+        if steps.dtype.kind == "i" and steps.between(*SERIAL_DAYS).all() and "date" in map(normalize_name, frame):
+            self.warnings.append(
                 "the dates look like a spreadsheet's day numbers, and are taken for steps; "
                 "for calendar dates, format the column as dates and save it again"
             )
         return panel
 
-    def frame(self, frame: pd.DataFrame, only_name: str) -> pd.DataFrame:
-        if heads := _heads(frame.columns):
-            frame = _stacked(frame, heads)
+    def _from_frame(self, frame: pd.DataFrame, default_name: str) -> pd.DataFrame:
+        if ticker_columns := _ticker_columns(frame.columns):
+            frame = _wide_to_long(frame, ticker_columns)
         if len(frame) == 0:
             raise ValueError("the panel has no rows")
-        columns = _columns(frame)
-        self.carried = [] if self.identifier is None else [columns[find_column(columns, self.identifier, "--id")]]
-        dates, date_names = take_dates(columns, self.date, self.options.day_first)
-        self.doubts += [dates.doubt] if dates.doubt else []
-        if date_names != ["date"]:
-            self.notes.append(f"the dates are in {format_list(date_names)}")
-        name = series_column(columns, self.series, dates.local if dates.utc is None else dates.utc)
-        series = Series([only_name], np.zeros(len(frame), np.int32)) if name is None else as_series(columns.pop(name))
-        if name not in (None, "series"):
-            self.notes.append(f"{name!r} names the series")
-        columns = {name: column for name, column in columns.items() if not any(column is each for each in self.carried)}
-        if clashing := [each for each in ("series", "date") if each in columns]:
-            self.doubts.append(f"left out {format_list(clashing)}, since another column takes that name")
-        if numbering := [each for each in ("", "Unnamed: 0") if each in columns]:
-            self.notes.append("left out the column without a name, as row numbers")
-        values = self._values({name: column for name, column in columns.items() if name not in clashing + numbering})
+        columns = _columns_with_index(frame)
+        if self.identifier is not None:
+            self.identifiers = [columns[find_column(columns, self.identifier, "--id")]]
+        dates = self._pop_dates(columns)
+        series = self._pop_series(columns, dates, default_name)
+        values = self._values(columns)
 
-        order, times = self._order(series, dates, name)
-        self.order = order
-        names = pa.array(series.names, pa.large_string()).take(series.indices[order])
+        self.order, times = self._sort(series, dates)
+        names = pa.array(series.names, pa.large_string()).take(series.indices[self.order])
         keys = {"series": names.to_pandas(), "date": pd.Series(times)}
-        if not isinstance(order, slice):
-            values = {name: pd.Series(column.to_numpy()[order], copy=False) for name, column in values.items()}
+        if not isinstance(self.order, slice):
+            values = {name: pd.Series(column.to_numpy()[self.order], copy=False) for name, column in values.items()}
         return pd.DataFrame(keys | values, copy=False)
 
+    def _pop_dates(self, columns: Columns) -> Dates:
+        dates, names = pop_dates(columns, self.date, self.options.day_first)
+        if dates.warning:
+            self.warnings.append(dates.warning)
+        if names != ["date"]:
+            self.notes.append(f"the dates are in {format_list(names)}")
+        return dates
+
+    def _pop_series(self, columns: Columns, dates: Dates, default_name: str) -> SeriesIndex:
+        name = find_series_column(columns, self.series, dates.instants)
+        if name is None:
+            return SeriesIndex([default_name], np.zeros(len(dates.local), np.int32))
+        if name != "series":
+            self.notes.append(f"{name!r} names the series")
+        return index_series(columns.pop(name))
+
     def _values(self, columns: Columns) -> Columns:
-        values = {name: numbers for name, column in columns.items() if (numbers := _as_values(column)) is not None}
-        for name in price_columns(columns).values():
-            if name not in values and _is_mostly_numbers(columns[name]):
-                values[name] = _amounts(columns[name], name, self.options.decimal)
+        """Return those of the remaining columns that a pattern can use, with the prices first."""
+        columns = {name: each for name, each in columns.items() if not any(each is ids for ids in self.identifiers)}
+        if clashing := [name for name in ("series", "date") if name in columns]:
+            self.warnings.append(f"left out {format_list(clashing)}, since another column takes that name")
+        if row_numbers := [name for name in ("", "Unnamed: 0") if name in columns]:
+            self.notes.append("left out the column without a name, as row numbers")
+        columns = {name: column for name, column in columns.items() if name not in clashing + row_numbers}
+        values = value_columns(columns, self.options.decimal)
         if left_out := [name for name in columns if name not in values]:
-            self.doubts.append(f"left out {format_list(left_out)}: only numbers and Booleans can be in a pattern")
+            self.warnings.append(f"left out {format_list(left_out)}: only numbers and Booleans can be in a pattern")
         if not values:
             raise ValueError("there is no column of numbers or Booleans beside the date and the series")
-        return with_price_names(values, self.adjusted, self.notes, self.doubts)
+        return with_price_names(values, self.adjusted, self.notes, self.warnings)
 
-    def _order(self, series: Series, dates: Dates, name: str | None) -> tuple[Any, np.ndarray]:
-        """Return the order of the rows (a slice, if they are in order), and their dates in that order."""
-        instants = dates.local if dates.utc is None else dates.utc
-        for what, empty in (("series", series.indices < 0), ("date", pd.isna(instants))):
+    def _sort(self, series: SeriesIndex, dates: Dates) -> tuple[RowOrder, np.ndarray]:
+        """Return the order that sorts the rows by series and date, and their dates in that order."""
+        for key, empty in (("series", series.indices < 0), ("date", pd.isna(dates.instants))):
             if empty.any():
                 where = f"{empty.sum():,} rows, first in row {empty.argmax() + 1:,}"
-                raise ValueError(f"the {what} is empty in {where}; fill them in or remove them")
-        order: Any = slice(None)
-        if _out_of_step(series.indices, instants).any():
-            order = np.lexsort((instants, series.indices))
-        places, times = series.indices[order], dates.local[order]
-        if not isinstance(order, slice) and (repeats := np.flatnonzero(_out_of_step(places, instants[order]))).size:
-            time = times[repeats[0]]
-            shown = str(pd.Timestamp(time)).removesuffix(" 00:00:00") if times.dtype.kind == "M" else time
-            advice = "remove the repeats, or name the column that tells series apart with --series (series=)"
-            raise ValueError(
-                f"series {series.names[places[repeats[0]]]!r} has the date {shown} more than once "
-                f"({repeats.size:,} repeats in all); {advice}"
-            )
-        if dates.utc is not None and _out_of_step(places, times).any():
+                raise ValueError(f"the {key} is empty in {where}; fill them in or remove them")
+        order: RowOrder = slice(None)
+        if _not_increasing(series.indices, dates.instants).any():
+            order = np.lexsort((dates.instants, series.indices))
+            _check_no_repeats(series, dates, order)
+        times = dates.local[order]
+        if dates.utc is not None and _not_increasing(series.indices[order], times).any():
             self.notes.append("the dates are in UTC, since the local clock goes back within a series")
-            self.doubts.append(self.notes[-1])
+            self.warnings.append(self.notes[-1])
             times = dates.utc[order]
         return order, times
 
 
-def _out_of_step(places: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Return, for each row but the last, whether the next fails to come after it."""
-    return (places[1:] < places[:-1]) | (places[1:] == places[:-1]) & (times[1:] <= times[:-1])
+def _not_increasing(series: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return, for each row but the last, whether the next row's (series, time) fails to be greater."""
+    return (series[1:] < series[:-1]) | (series[1:] == series[:-1]) & (times[1:] <= times[:-1])
+
+
+def _check_no_repeats(series: SeriesIndex, dates: Dates, order: np.ndarray) -> None:
+    """Raise a ValueError if a series has a date twice. `order` sorts the rows."""
+    if (repeats := np.flatnonzero(_not_increasing(series.indices[order], dates.instants[order]))).size:
+        row = order[repeats[0]]
+        time = dates.local[row]
+        shown = str(pd.Timestamp(time)).removesuffix(" 00:00:00") if dates.local.dtype.kind == "M" else time
+        raise ValueError(
+            f"series {series.names[series.indices[row]]!r} has the date {shown} more than once "
+            f"({repeats.size:,} repeats in all); "
+            "remove the repeats, or name the column that tells series apart with --series (series=)"
+        )
+
+
+def _table_files(folder: Path) -> list[Path]:
+    with prefix_errors(folder):
+        files = sorted(file for file in folder.iterdir() if _series_name(file) and file.is_file())
+        if not files:
+            raise ValueError(f"the folder holds no file that ends in {', '.join(TABLE_SUFFIXES)}")
+        if len(files) > MAX_FILES:
+            raise ValueError(f"the folder holds more than the limit of {MAX_FILES:,} files; join them into one")
+    return files
 
 
 def _series_name(file: Path) -> str | None:
-    """Return a table file's name without its endings; `None` for any other file."""
-    plain = file.with_suffix("") if file.suffix.lower() in PACKED else file
+    """Return a table file's name without its suffixes; `None` for any other file."""
+    plain = file.with_suffix("") if file.suffix.lower() in COMPRESSED_SUFFIXES else file
     hidden = file.name.startswith((".", "~$")) or plain.stem.lower() in ("readme", "license", "licence")
-    return plain.stem if plain.suffix.lower() in TABLES and not hidden else None
+    return plain.stem if plain.suffix.lower() in TABLE_SUFFIXES and not hidden else None
 
 
-def _stacked(frame: pd.DataFrame, heads: dict[Any, tuple[str, str]]) -> pd.DataFrame:
-    """Return a frame with a column for each field and ticker, as yfinance makes, with a row for each ticker."""
+def _wide_to_long(frame: pd.DataFrame, ticker_columns: dict[Any, tuple[str, str]]) -> pd.DataFrame:
+    """Reshape a frame with a column for each field and ticker, as yfinance makes, to a row for each date and ticker."""
+    shared = {name: name[0] if isinstance(name, tuple) else name for name in frame if name not in ticker_columns}
     parts = []
-    for ticker in dict.fromkeys(ticker for _, ticker in heads.values()):
-        own = {name: field for name, (field, owner) in heads.items() if owner == ticker}
-        shared = {name: name[0] if isinstance(name, tuple) else name for name in frame.columns if name not in heads}
-        part = frame[[*shared, *own]].set_axis([*shared.values(), *own.values()], axis=1)
-        parts.append(part[frame[list(own)].notna().any(axis=1).to_numpy()].assign(series=ticker))
+    for ticker in dict.fromkeys(ticker for _, ticker in ticker_columns.values()):
+        fields = {name: field for name, (field, owner) in ticker_columns.items() if owner == ticker}
+        part = frame[[*shared, *fields]].set_axis([*shared.values(), *fields.values()], axis=1)
+        parts.append(part[frame[list(fields)].notna().any(axis=1).to_numpy()].assign(series=ticker))
     return pd.concat(parts)
 
 
-def _heads(columns: pd.Index) -> dict[Any, tuple[str, str]]:
-    """Return the field and the ticker of each column, if they have those two levels."""
+def _ticker_columns(columns: pd.Index) -> dict[Any, tuple[str, str]]:
+    """Return the field and the ticker of each column, if the columns have those two levels."""
     if columns.nlevels == 1:
         return {}
     prices = [len(price_columns(map(str, columns.unique(level)))) for level in range(columns.nlevels)]
     if len(prices) != 2 or not any(prices) or not columns.is_unique:
         raise ValueError("the columns have several levels; stack them into one row for each series and date")
-    field = prices.index(max(prices))
-    return {name: (name[field], name[1 - field]) for name in columns if "" not in name}
+    field_level = prices.index(max(prices))
+    return {name: (name[field_level], name[1 - field_level]) for name in columns if "" not in name}
 
 
-def _columns(frame: pd.DataFrame) -> Columns:
-    """Return a frame's columns by name, after those levels of its index that say something."""
-    columns = [(str(name).strip(), frame.iloc[:, place].reset_index(drop=True)) for place, name in enumerate(frame)]
+def _columns_with_index(frame: pd.DataFrame) -> Columns:
+    """Return the levels of a frame's index, unless it only numbers the rows, and then its columns, by name."""
+    columns = [(str(name).strip(), frame.iloc[:, n].reset_index(drop=True)) for n, name in enumerate(frame)]
     names = [name for name, _ in columns]
     check_distinct(names)
     levels = []
@@ -260,40 +307,3 @@ def _columns(frame: pd.DataFrame) -> Columns:
         if (name := f"index {level}" if name is None else str(name)) not in names:
             levels.append((name, pd.Series(values, name=name)))
     return dict(levels + columns)
-
-
-def _as_values(column: pd.Series) -> pd.Series | None:
-    """Return a column as float64 or Boolean; `None` if it is neither."""
-    if column.dtype.kind == "O":
-        if is_text(column):
-            return None
-        real = numbers.Real | decimal.Decimal | np.bool_
-        if not all(isinstance(value, real) for value in column.dropna().astype(object)):
-            return None
-        column = column.astype(object).where(column.notna(), np.nan).infer_objects()
-    elif column.dtype.kind not in "iufb":
-        return None
-    if column.dtype.kind == "b" and not column.hasnans:
-        return column.astype(bool)
-    if isinstance(column.dtype, np.dtype):
-        return column.astype(np.float64)
-    return pd.Series(column.to_numpy(np.float64, na_value=np.nan))
-
-
-def _is_mostly_numbers(column: pd.Series) -> bool:
-    if not is_text(column):
-        return False
-    numeric = looks_like_numbers(without(arrow_text(column), MISSING_NUMBERS).drop_null())
-    return 2 * int(np.count_nonzero(numeric)) > len(numeric)
-
-
-def _amounts(column: pd.Series, name: str, decimal: str | None) -> pd.Series:
-    """Return a column of prices that is still text, like `$1.50` or `39M`, as float64."""
-    text = without(arrow_text(column), MISSING_NUMBERS)
-    readings = read_numbers(text, decimal, prices=True)
-    if len(readings) == 1:
-        return pd.Series(np.asarray(next(iter(readings.values())), np.float64))
-    if (odd := np.flatnonzero(~np.asarray(looks_like_numbers(text).fill_null(True)))).size:
-        cell = text[odd[0]].as_py()[:40]
-        raise ValueError(f"{cell!r} in column {name!r}, row {odd[0] + 1:,}, is not a number; correct it or empty it")
-    raise ValueError(f"the numbers in column {name!r} are not all written in one clear way; {DECIMAL_ADVICE}")

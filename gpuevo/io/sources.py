@@ -22,77 +22,77 @@ from gpuevo.io.limits import Bytes
 from gpuevo.io.options import Source
 from gpuevo.text import format_list
 
-PIECE = 2**22
-MAPPED_FROM = 2**26  # bytes; a larger file is mapped into memory, which saves a copy
-ZIP, PARQUET = b"PK\x03\x04", b"PAR1"
-UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+CHUNK_BYTES = 2**22  # read from a stream between two checks of the limits
+MIN_MMAP_BYTES = 2**26  # a larger file is memory-mapped, which saves a copy
+ZIP_MAGIC, PARQUET_MAGIC = b"PK\x03\x04", b"PAR1"
+DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda packed: pa.CompressedInputStream(packed, "zstd"),
+    b"\x28\xb5\x2f\xfd": lambda compressed: pa.CompressedInputStream(compressed, "zstd"),
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
 }
-# What the libraries raise for a damaged file. RuntimeError is zipfile's for a password or an unknown method.
-DAMAGE = (OSError, EOFError, RuntimeError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
+# What the libraries raise for a corrupt file. RuntimeError is zipfile's for a password or an unknown method.
+READ_ERRORS = (OSError, EOFError, RuntimeError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
 
 
 def source_name(source: Source) -> str:
-    """Return what messages call `source`."""
+    """Return the name of `source` for messages."""
     if isinstance(source, str | os.PathLike):
         return "standard input" if os.fspath(source) == "-" else os.fsdecode(source)
     return name if isinstance(name := getattr(source, "name", None), str) else "the file"
 
 
 @contextlib.contextmanager
-def blaming(source: Source) -> Iterator[None]:
-    """Turn whatever goes wrong with reading `source` into a ValueError that names it."""
+def prefix_errors(source: Source) -> Iterator[None]:
+    """Re-raise any failure to read `source` as a ValueError that starts with its name."""
     name = source_name(source)
     try:
         yield
     except MemoryError:
         raise ValueError(f"cannot read {name}: it does not fit in memory; give a sample of its rows") from None
-    except DAMAGE as error:
+    except READ_ERRORS as error:
         raise ValueError(f"cannot read {name}: {getattr(error, 'strerror', None) or str(error)[:200]!s}") from None
     except ValueError as error:
         raise ValueError(f"{name}{', ' if str(error).startswith('line ') else ': '}{error}") from None
 
 
 def read_bytes(source: Source) -> Bytes:
-    """Return the content of `source`, unpacked if it is gzip, xz, bzip2, Zstandard, or a zip file of one table."""
-    data = _packed_bytes(source)
-    for magic, unpacker in UNPACKERS.items():
+    """Return the content of `source`, decompressed if it is gzip, xz, bzip2, Zstandard, or a zip file of one table."""
+    data = _raw_bytes(source)
+    for magic, decompressor in DECOMPRESSORS.items():
         if data[: len(magic)] == magic:
-            packed = pa.BufferReader(data)
-            with unpacker(packed) as stream:
-                return _drain(stream, packed.tell)
-    return _only_member(data) if data[:4] == ZIP else data
+            compressed = pa.BufferReader(data)
+            with decompressor(compressed) as stream:
+                return _read_stream(stream, compressed.tell)
+    return _only_member(data) if data[:4] == ZIP_MAGIC else data
 
 
-def _packed_bytes(source: Source) -> Bytes:
+def _raw_bytes(source: Source) -> Bytes:
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "read"):
             raise ValueError(f"give a path or an open file, not {type(source).__name__}")
-        return _drain(source)
+        return _read_stream(source)
     if os.fspath(source) == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise ValueError("nothing is piped in; pipe a file into the command, or give its path")
-        return _drain(getattr(sys.stdin, "buffer", sys.stdin))
+        return _read_stream(getattr(sys.stdin, "buffer", sys.stdin))
     with Path(os.path.expanduser(source)).open("rb") as file:  # noqa: PTH111  (Path's raises for an unknown user)
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
-            return _drain(file)
+            return _read_stream(file)
         limits.check_size(status.st_size)
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size >= MAPPED_FROM else file.read()
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size >= MIN_MMAP_BYTES else file.read()
 
 
-def _drain(stream: Any, consumed: Callable[[], int] | None = None) -> bytearray:
-    """Return the rest of a stream. `consumed` says how many packed bytes it has taken so far."""
+def _read_stream(stream: Any, consumed: Callable[[], int] | None = None) -> bytearray:
+    """Return the rest of a stream. `consumed` says how many compressed bytes it has read so far."""
     data, checked = bytearray(), False
-    while piece := stream.read(PIECE):
-        data += piece.encode() if isinstance(piece, str) else piece
+    while chunk := stream.read(CHUNK_BYTES):
+        data += chunk.encode() if isinstance(chunk, str) else chunk
         limits.check_size(len(data), consumed and consumed())
-        if not checked and len(data) > limits.LONGEST_LINE:
-            checked = True  # an endless stream of something else is refused at its start
-            if not data.startswith((ZIP, PARQUET, *UNPACKERS)):
+        if not checked and len(data) > limits.MAX_LINE_BYTES:
+            checked = True  # so that an endless stream without line breaks is refused early
+            if not data.startswith((ZIP_MAGIC, PARQUET_MAGIC, *DECOMPRESSORS)):
                 limits.check_lines(data)
     return data
 
@@ -111,4 +111,4 @@ def _only_member(data: Bytes) -> Bytes:
         if len(names) != 1:
             raise ValueError(f"the archive holds {format_list(names, 5) or 'no file'}; unpack it, and give one file")
         with archive.open(names[0]) as stream:
-            return _drain(stream)
+            return _read_stream(stream)

@@ -36,98 +36,98 @@ def cache(monkeypatch, tmp_path):
 def server(tmp_path):
     class Handler(http.server.SimpleHTTPRequestHandler):
         def log_request(self, *_):
-            serving.asked.append(self.path)
+            serving.requests.append(self.path)
 
     (folder := tmp_path / "published").mkdir()
     with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder)) as serving:
-        serving.asked, serving.folder, serving.url = [], folder, f"http://127.0.0.1:{serving.server_port}"
+        serving.requests, serving.folder, serving.url = [], folder, f"http://127.0.0.1:{serving.server_port}"
         threading.Thread(target=serving.serve_forever, args=(0.01,)).start()
         yield serving
         serving.shutdown()
 
 
 @pytest.fixture
-def enter(monkeypatch):
+def register(monkeypatch):
     """A function that puts a set called `toy` in the catalogue."""
     monkeypatch.delenv("GPUEVO_DATA", raising=False)
     toy = Entry("tables", ("toy.data",), (3, 4), "By A. Maker.", columns="id size colour class")
     return lambda **changes: monkeypatch.setitem(ENTRIES, "toy", dataclasses.replace(toy, **changes))
 
 
-def test_a_table_is_downloaded_once_and_comes_with_its_credit(server, enter):
+def test_a_table_is_downloaded_once_and_comes_with_its_credit(server, register):
     (server.folder / "toy.data").write_bytes(TABLE)
-    enter(url=f"{server.url}/toy.data", sha256=hashlib.sha256(TABLE).hexdigest())
+    register(url=f"{server.url}/toy.data", sha256=hashlib.sha256(TABLE).hexdigest())
     with pytest.raises(FileNotFoundError, match=r"Put toy\.data in a folder, .* GPUEVO_DATA"):
         datasets.fetch("toy", download=False)
-    assert server.asked == []
+    assert server.requests == []
     for download in (True, True, False):
         X, y, credit = gpuevo.datasets.fetch("toy", download=download)
         assert (list(X), y.tolist(), credit) == (["size", "colour"], ["yes", "no", "no"], "By A. Maker.")
         assert X["size"].isna().tolist() == [False, False, True]
-    assert server.asked == ["/toy.data"]
+    assert server.requests == ["/toy.data"]
 
 
-def test_a_file_is_taken_out_of_its_archive(server, enter):
+def test_a_file_is_taken_out_of_its_archive(server, register):
     with zipfile.ZipFile(server.folder / "all.zip", "w") as archive:
         archive.writestr("notes.txt", "not this one")
         archive.writestr("inner/toy.data", TABLE)
-    enter(url=f"{server.url}/all.zip", files=("other.data",))
+    register(url=f"{server.url}/all.zip", files=("other.data",))
     with pytest.raises(FileNotFoundError, match=r"holds no other\.data"):
         datasets.fetch("toy")
-    enter(url=f"{server.url}/all.zip")
+    register(url=f"{server.url}/all.zip")
     assert len(datasets.fetch("toy").data) == 3
 
 
-def test_transactions_are_checked_by_shape_whatever_their_line_ends(server, enter):
+def test_transactions_are_checked_by_shape_whatever_their_line_ends(server, register):
     (server.folder / "toy.data").write_bytes(b"1 2:7:3 4\r\n2 5:3:1 2")
-    enter(kind="transactions", url=f"{server.url}/toy.data", shape=(2, 3))
+    register(kind="transactions", url=f"{server.url}/toy.data", shape=(2, 3))
     baskets, target, _ = datasets.fetch("toy")
     assert (len(baskets), target) == (2, None)
 
 
 @pytest.mark.parametrize(
-    ("content", "changes", "complaint"),
+    ("content", "changes", "message"),
     [
         (TABLE.replace(b"1.5", b"1.6"), {"sha256": hashlib.sha256(TABLE).hexdigest()}, "checksum"),
         (TABLE + b"10,3,red,no\n", {}, r"shape is \(4, 4\), and should be \(3, 4\)"),
         (b"<!DOCTYPE html><p>Please log in</p>", {}, "a web page"),
     ],
 )
-def test_a_wrong_file_is_refused_and_not_kept(server, enter, cache, content, changes, complaint):
+def test_a_wrong_file_is_refused_and_not_kept(server, register, cache, content, changes, message):
     (server.folder / "toy.data").write_bytes(content)
-    enter(url=f"{server.url}/toy.data", **changes)
-    with pytest.raises(FileNotFoundError, match=complaint):
+    register(url=f"{server.url}/toy.data", **changes)
+    with pytest.raises(FileNotFoundError, match=message):
         datasets.fetch("toy")
     assert list((cache / "tables").iterdir()) == []
-    with pytest.raises(ValueError, match=f"toy.data: .*{complaint}.*replace or delete"):
+    with pytest.raises(ValueError, match=f"toy.data: .*{message}.*replace or delete"):
         datasets.fetch("toy", folder=server.folder)
 
 
-@pytest.mark.parametrize("place", ["toy.data", "tables/toy.data.gz"])
-def test_the_users_folder_comes_first_and_needs_no_pooch(server, enter, monkeypatch, tmp_path, place):
-    enter(url=f"{server.url}/toy.data", sha256=hashlib.sha256(TABLE).hexdigest())
+@pytest.mark.parametrize("path", ["toy.data", "tables/toy.data.gz"])
+def test_the_users_folder_comes_first_and_needs_no_pooch(server, register, monkeypatch, tmp_path, path):
+    register(url=f"{server.url}/toy.data", sha256=hashlib.sha256(TABLE).hexdigest())
     monkeypatch.setenv("GPUEVO_DATA", str(tmp_path))
     monkeypatch.setitem(sys.modules, "pooch", None)
     with pytest.raises(FileNotFoundError, match="needs the package pooch"):
         datasets.fetch("toy")
     (tmp_path / "tables").mkdir()
-    (tmp_path / place).write_bytes(gzip.compress(TABLE) if place.endswith(".gz") else TABLE)
+    (tmp_path / path).write_bytes(gzip.compress(TABLE) if path.endswith(".gz") else TABLE)
     assert len(datasets.fetch("toy").data) == 3
-    assert server.asked == []
+    assert server.requests == []
 
 
-def test_without_a_network_the_error_says_which_file_to_put_where(enter, tmp_path):
+def test_without_a_network_the_error_says_which_file_to_put_where(register, tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # held but not listening, so that nothing else can answer there
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/toy.data"
-        enter(url=url)
+        register(url=url)
         with pytest.raises(FileNotFoundError) as caught:
             datasets.fetch("toy", folder=tmp_path)
     assert f"failed (ConnectionError). Put toy.data in {tmp_path}. It is published at {url}" in str(caught.value)
 
 
-def test_a_file_that_has_moved_is_reported_with_its_status(server, enter):
-    enter(url=f"{server.url}/gone.data")
+def test_a_file_that_has_moved_is_reported_with_its_status(server, register):
+    register(url=f"{server.url}/gone.data")
     with pytest.raises(FileNotFoundError, match="HTTP status 404"):
         datasets.fetch("toy")
 

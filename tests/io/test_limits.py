@@ -1,21 +1,15 @@
 import gzip
 import io
-import zipfile
 
 import pandas as pd
 import pytest
+from table_files import zipped
 
 import gpuevo
 from gpuevo.io import limits, sources
 
 ROWS = b"a,b\n" + b"1,2\n" * 5000
-WIDE = b",".join(b"c%d" % place for place in range(200)) + b"\n"
-
-
-def zipped(content):
-    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("table.csv", content)
-    return packed.getvalue()
+WIDE = b",".join(b"c%d" % position for position in range(200)) + b"\n"
 
 
 def workbook():
@@ -26,17 +20,17 @@ def workbook():
 @pytest.mark.parametrize(
     ("limit", "value", "content", "message"),
     [
-        ("LARGEST_FILE", 1000, ROWS, "more than the limit"),
-        ("LARGEST_FILE", 1000, gzip.compress(ROWS), "more than the limit"),
-        ("FREELY_UNPACKED", 1000, gzip.compress(ROWS), "unpacks to more than"),
-        ("FREELY_UNPACKED", 1000, zipped(ROWS * 10), "unpacks to more than"),
-        ("FREELY_UNPACKED", 1000, pd.DataFrame({"a": [True] * 10**6}).to_parquet(), "unpacks to more than"),
-        ("FREELY_UNPACKED", 1000, WIDE + b"1,2\n" * 400, "line 2 and many more have far fewer"),
-        ("LONGEST_LINE", 1000, ROWS + b"3," + b"x" * 999 + b"\n", "line 5002 is longer than"),
-        ("MOST_COLUMNS", 1, ROWS, "2 columns, and the limit is 1"),
-        ("MOST_COLUMNS", 1, pd.DataFrame({"a": [1], "b": [2]}).to_parquet(), "2 columns, and the limit is 1"),
-        ("MOST_SLOW_CELLS", 50, workbook(), "limit of 50 cells"),
-        ("MOST_SLOW_CELLS", 50, b"@relation r\n@attribute a real\n@data\n" + b"{0 1}\n" * 60, "limit of 50 cells"),
+        ("MAX_FILE_BYTES", 1000, ROWS, "more than the limit"),
+        ("MAX_FILE_BYTES", 1000, gzip.compress(ROWS), "more than the limit"),
+        ("RATIO_CHECK_BYTES", 1000, gzip.compress(ROWS), "unpacks to more than"),
+        ("RATIO_CHECK_BYTES", 1000, zipped(table=ROWS * 10), "unpacks to more than"),
+        ("RATIO_CHECK_BYTES", 1000, pd.DataFrame({"a": [True] * 10**6}).to_parquet(), "unpacks to more than"),
+        ("RATIO_CHECK_BYTES", 1000, WIDE + b"1,2\n" * 400, "line 2 and many more have far fewer"),
+        ("MAX_LINE_BYTES", 1000, ROWS + b"3," + b"x" * 999 + b"\n", "line 5002 is longer than"),
+        ("MAX_COLUMNS", 1, ROWS, "2 columns, and the limit is 1"),
+        ("MAX_COLUMNS", 1, pd.DataFrame({"a": [1], "b": [2]}).to_parquet(), "2 columns, and the limit is 1"),
+        ("MAX_PYTHON_CELLS", 50, workbook(), "limit of 50 cells"),
+        ("MAX_PYTHON_CELLS", 50, b"@relation r\n@attribute a real\n@data\n" + b"{0 1}\n" * 60, "limit of 50 cells"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -55,7 +49,7 @@ def test_an_endless_line_is_refused_at_its_start():
 
         def read(self, size):
             self.given += size
-            assert self.given <= limits.LONGEST_LINE + sources.PIECE
+            assert self.given <= limits.MAX_LINE_BYTES + sources.CHUNK_BYTES
             return b"x" * size
 
     with pytest.raises(ValueError, match="line 1 is longer than the limit of 4 MiB"):

@@ -117,7 +117,7 @@ def test_a_spreadsheets_day_numbers_are_not_taken_for_steps_silently():
 
 
 @pytest.mark.parametrize(
-    ("text", "message", "cure"),
+    ("text", "message", "remedy"),
     [
         ("date,x\n03/04/2020,1\n", "'03/04/2020' .* --day-first", {"day_first": True}),
         ("sent,paid,x\n2020-01-02,2020-01-03,1\n", "any of 'sent', 'paid' .* --date", {"date": "Paid"}),
@@ -134,8 +134,13 @@ def test_a_spreadsheets_day_numbers_are_not_taken_for_steps_silently():
     ],
 )
 @pytest.mark.filterwarnings("ignore:left out")
-def test_a_doubt_or_a_fault_is_named_with_its_cure(text, message, cure):
+def test_an_ambiguity_or_a_fault_is_named_with_its_remedy(text, message, remedy):
     with pytest.raises(ValueError, match=message):
         read(text)
-    if cure:
-        assert len(read(text, **cure)) == text.count("\n") - 1
+    if remedy:
+        assert len(read(text, **remedy)) == text.count("\n") - 1
+
+
+def test_a_panels_padded_prices_are_not_called_text():
+    panel = gpuevo.read_panel(io.StringIO("date,close\n2020-01-02,007\n"))
+    assert (panel.close.tolist(), panel.attrs["notes"]) == ([7], [])

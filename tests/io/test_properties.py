@@ -35,7 +35,7 @@ def tables(draw):
     kinds = ["count", *draw(st.lists(st.sampled_from(list(CELLS)), min_size=1, max_size=4))]
     first, later = [CELLS[kind] for kind in kinds], [CELLS["count"], *(st.none() | CELLS[k] for k in kinds[1:])]
     rows = [draw(st.tuples(*first)), *draw(st.lists(st.tuples(*later), max_size=6))]
-    return [f"{kind} {place}" for place, kind in enumerate(kinds)], rows
+    return [f"{kind} {position}" for position, kind in enumerate(kinds)], rows
 
 
 @given(

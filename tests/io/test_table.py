@@ -1,71 +1,24 @@
+"""Formats and layouts: separators, titles, headers and footers."""
+
 import bz2
 import datetime
 import gzip
 import io
 import lzma
 import warnings
-import zipfile
 
-import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
 from samples import python
+from table_files import CLEAN, TEXT, read, workbook, zipped
 
 import gpuevo
 from gpuevo.io import sources
 from gpuevo.io.formats import delimited
 from gpuevo.io.names import find_column
-from gpuevo.io.options import Reading
-from gpuevo.io.table import load, read_columns
-
-CLEAN = pd.DataFrame({"n": [1, 2, 3], "price": [1234.5, None, -0.25], "town": ["Köln", "São Paulo", None]})
-TEXT = "n,price,town\n1,1234.5,Köln\n2,,São Paulo\n3,-0.25,\n"
-
-
-def read(content, **options):
-    return gpuevo.read_table(io.BytesIO(content.encode() if isinstance(content, str) else content), **options)
-
-
-def column(*cells, name="x", **options):
-    """The values of a column of quoted cells, beside one that says nothing of decimal marks."""
-    values = read(f"{name},n\n" + "".join(f'"{cell}",1\n' for cell in cells), **options)[name]
-    return [None if pd.isna(value) else value for value in values.tolist()]
-
-
-def zipped(**members):
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, member in members.items():
-            archive.writestr(name, member)
-    return content.getvalue()
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(content := io.BytesIO())
-    return content.getvalue()
-
-
-def test_types_missing_values_and_codes(tmp_path):
-    text = "n,x,country,code,ok,day\n1,0.1,NA,007,true,2020-01-02\n2, ?,DE,7,False,\n3,NA,,8,true,2020-01-03"
-    (tmp_path / "any name").write_bytes(gzip.compress(text.encode()))
-    frame = gpuevo.read_table(tmp_path / "any name")
-    expected = {
-        "n": [1, 2, 3],
-        "x": [0.1, None, None],
-        "country": ["NA", "DE", None],
-        "code": ["007", "7", "8"],
-        "ok": [True, False, True],
-        "day": ["2020-01-02", None, "2020-01-03"],
-    }
-    pd.testing.assert_frame_equal(frame, pd.DataFrame(expected))
-
+from gpuevo.io.table import read_columns
 
 SAVED_AS = {
     "semicolons": "n;price;town\n1;1.234,5;Köln\n2;;São Paulo\n3;-0,25;\n",
@@ -116,96 +69,7 @@ def test_what_is_guessed_or_left_out_is_warned_of(content, warning):
     with pytest.warns(UserWarning, match=warning) as caught:
         frame = read(content)
     pd.testing.assert_frame_equal(frame[frame.n != 4], CLEAN, check_dtype=False, check_index_type=False)
-    assert [each.filename for each in caught] == [__file__]
-
-
-@pytest.mark.parametrize(
-    ("encoding", "towns"), [("cp1251", "Москва Новосибирск Пермь"), ("cp949", "서울 부산 대구 인천")]
-)
-def test_other_code_pages_are_found_or_given(encoding, towns):
-    content = ("town,n\n" + "".join(f"{town},{n}\n" for n, town in enumerate(towns.split() * 5))).encode(encoding)
-    with pytest.warns(UserWarning, match=encoding):
-        assert read(content).town.tolist() == read(content, encoding=encoding).town.tolist() == towns.split() * 5
-    with pytest.raises(ValueError, match="line 2 is not in utf-8"):
-        read(content, encoding="utf-8")
-
-
-@pytest.mark.parametrize(
-    ("cells", "values"),
-    [
-        (["$1,234.50", "-$2", "($3.10)"], [1234.5, -2, -3.1]),
-        (["1.234,50 €", "2,5 €", "7-"], [1234.5, 2.5, -7]),
-        (["1'234", "1 000 000", "+5"], [1234, 1000000, 5]),
-        (["1,234,567", "12,34,567"], [1234567, 1234567]),
-        (["0,125", "1,234"], [0.125, 1.234]),
-        (["-0.71%", "12%", "-"], [-0.0071, 0.12, None]),
-        (["39.48M", "5K", "12"], [39480000, 5000, 12]),
-        (["1.5k", "2B"], [1500, 2e9]),
-        (["09.5", "10"], [9.5, 10]),
-        (["1e3", "-inf", "#DIV/0!"], [1000, -np.inf, None]),
-        ([2**53 + 1, ""], [2**53 + 1, None]),
-        (["TRUE", "false", "NA"], [True, False, None]),
-        (['=""007""', '=""12""'], ["007", "12"]),
-        (["red", "NA", "?"], ["red", None, None]),
-        (["red", "NA", ""], ["red", "NA", None]),
-        (["EMEA", "NA", "null"], ["EMEA", "NA", None]),
-    ],
-)
-def test_cells_are_read_as_meant(cells, values):
-    assert column(*cells) == values
-
-
-@pytest.mark.parametrize(
-    "cells",
-    [
-        ["5K", "10K"],
-        ["1.8m", "2m"],
-        ["1,8 m", "1,5 m"],
-        ["1.5t", "2"],
-        ["$1", "€2"],
-        ["5%", "7"],
-        ["0x1F", "0x20"],
-        ["1" * 25, "2"],
-        ["+", "-"],
-        ["1.2.10", "1.2.11"],
-        ["1,5", "2.5"],
-        ["(1", "2"],
-        ["31/02/2020", "30/01/2020"],
-        ["2020-01-31T10:00+01:00", "2020-02-01T10:00+01:00"],
-    ],
-)
-def test_text_that_only_resembles_a_value_stays_as_written(cells):
-    assert column(*cells, header=True) == cells
-
-
-def test_a_region_named_na_is_not_missing():
-    assert column("Europe", "NA", name="Sales region") == ["Europe", "NA"]
-
-
-def test_a_thousands_mark_is_settled_by_other_columns_or_by_the_user():
-    assert read("a;b\n1,234;0,5\n").a[0] == read("a;b\n1,234;5\n", decimal=",").a[0] == 1.234
-    assert read("a;b\n1,234;0.5\n").a[0] == read("a;b\n1.234;0,5\n").a[0] == column("1,234", decimal=".")[0] == 1234
-    assert read("a\n1,5\n2,25\n").a.tolist() == [1.5, 2.25]
-    with pytest.raises(ValueError, match=r"'1,234' in column 'x' .* --decimal"):
-        column("5", "1,234")
-    with pytest.warns(UserWarning, match=r"'1.234' in column 'a' .* --decimal"):
-        assert read("a;b\n1.234;5\n").a[0] == 1.234
-
-
-@pytest.mark.parametrize(
-    "spelling",
-    ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%y", "%B %d, %Y", "%a, %d %b %Y", "%Y-%m-%d 00:00:00"],
-)
-def test_dates_get_one_spelling(spelling):
-    days = [datetime.date(1999, 3, 4), datetime.date(2020, 2, 29)]
-    assert column(*(day.strftime(spelling) for day in days), "") == ["1999-03-04", "2020-02-29", None]
-
-
-def test_a_date_in_doubt_is_left_as_written():
-    with pytest.warns(UserWarning, match=r"'03/04/2020' .* --day-first"):
-        assert column("03/04/2020") == ["03/04/2020"]
-    assert column("03/04/2020 12:30 AM", day_first=True) == ["2020-04-03 00:30:00"]
-    assert column("03/04/2020", day_first=False) == ["2020-03-04"]
+    assert [each.filename for each in caught] == [read.__code__.co_filename]
 
 
 @pytest.mark.parametrize(
@@ -227,7 +91,7 @@ def test_a_header_is_told_from_data_or_asked_about(text, names, sure):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         assert list(read(text)) == names
-    assert ["--no-header" in str(each.message) for each in caught] == [True] * (not sure)
+    assert ["--no-header" in str(each.message) for each in caught] == ([] if sure else [True])
     if not sure:
         assert len(read(text, header=False)) == len(read(text, header=True)) + 1 == text.count("\n")
 
@@ -272,51 +136,22 @@ def test_a_workbook_keeps_its_numbers_dates_and_codes():
     assert list(read(content.getvalue(), sheet=1)) == ["a", "b"]
 
 
-@pytest.mark.parametrize(
-    ("labels", "name", "values"),
-    [
-        ("0\n1\n0\n", "label", [0, 1, 0]),
-        ("kind\n0\n1\n0\n", "kind", [0, 1, 0]),
-        ("class 1\nclass 2\nclass 1\n", "label", ["class 1", "class 2", "class 1"]),
-        ("label\ncat\ndog\nowl\n", "label", ["cat", "dog", "owl"]),
-        (",y\n0,a\n1,b\n2,a\n", "y", ["a", "b", "a"]),
-    ],
-)
-@pytest.mark.parametrize("table", [TEXT, TEXT + ",,\n,,\n"], ids=["clean", "empty rows"])
-def test_labels_from_their_own_file(table, labels, name, values):
-    pd.testing.assert_frame_equal(read(table, labels=io.StringIO(labels)), CLEAN.assign(**{name: values}))
-
-
-def test_a_first_label_that_looks_like_a_header_is_warned_of():
-    with pytest.warns(UserWarning, match="'cat' is taken for the first label"):
-        assert read(TEXT, labels=io.StringIO("cat\ndog\ndog\n")).label.tolist() == ["cat", "dog", "dog"]
-
-
-@pytest.mark.parametrize(
-    ("labels", "message"),
-    [("0\n1\n", "2 labels, but the table has 3"), ("n\n0\n1\n0\n", "column 'n' already"), (TEXT, "one column")],
-)
-def test_labels_that_do_not_fit_are_refused(labels, message):
-    with pytest.raises(ValueError, match=message):
-        read(TEXT, labels=io.StringIO(labels))
-
-
 @pytest.mark.parametrize("late", ["8,007,1.5", "8,9,n/a", "8,9, ?", "8,9,dear", '8,9,"1,000.5"', '8,9, "2.5"', "8,9"])
 def test_a_long_file_is_read_as_a_short_one_is(monkeypatch, tmp_path, late):
     rows = "".join(f"{n},{n % 7},{n / 8}\n" for n in range(400))
     (path := tmp_path / "long.csv").write_text(f"a,b,c\n{rows}{late}\n1,2,3\n")
     with warnings.catch_warnings(action="ignore"):
         short = gpuevo.read_table(path)
-        monkeypatch.setattr(delimited, "HEAD", 1000)
-        monkeypatch.setattr(delimited, "ALWAYS_CHECKED", 100)
-        monkeypatch.setattr(sources, "MAPPED_FROM", 1000)
+        monkeypatch.setattr(delimited, "BLOCK_BYTES", 1000)
+        monkeypatch.setattr(delimited, "QUOTE_CHECK_BYTES", 100)
+        monkeypatch.setattr(sources, "MIN_MMAP_BYTES", 1000)
         pd.testing.assert_frame_equal(gpuevo.read_table(path), short)
     assert ("007" in short.b.tolist()) == ("007" in late)
 
 
 def test_a_fault_deep_in_a_long_file_has_its_line_number(monkeypatch):
-    monkeypatch.setattr(delimited, "HEAD", 100)
-    monkeypatch.setattr(delimited, "ALWAYS_CHECKED", 10)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(delimited, "QUOTE_CHECK_BYTES", 10)
     with pytest.raises(ValueError, match="line 1202 has 3 cells"):
         read("a,b\n" + '1,x\n2,"y\nz"\n' * 400 + "3,x,x\n4,x\n")
 
@@ -324,64 +159,6 @@ def test_a_fault_deep_in_a_long_file_has_its_line_number(monkeypatch):
 def test_read_columns_keeps_text_as_written_and_every_row():
     frame = read_columns(io.StringIO("Code ,n\n1.10,1\n,\nNA,2\n"), text=["code", "absent"])
     pd.testing.assert_frame_equal(frame, pd.DataFrame({"Code": ["1.10", None, "NA"], "n": [1, None, 2]}))
-
-
-@pytest.mark.parametrize(
-    ("labels", "warning"), [("cat\ndog\nowl\n", "'cat' .* first label"), ("pet\ncat\ndog\nowl\n", "'pet' .* name")]
-)
-def test_a_header_of_labels_that_only_the_count_settles_is_warned_of(labels, warning):
-    with pytest.warns(UserWarning, match=warning):
-        assert read(TEXT, labels=io.StringIO(labels)).iloc[:, -1].tolist() == ["cat", "dog", "owl"]
-
-
-def test_a_suffix_that_was_read_is_noted():
-    assert "millions, billions and trillions in 'a'" in read("a,b\n1.5M,1\n").attrs["notes"][0]
-
-
-@pytest.mark.parametrize("separator", "\t| ")
-def test_a_point_that_may_part_thousands_is_warned_of(separator):
-    with pytest.warns(UserWarning, match=r"'1.234' in column 'a' .* --decimal"):
-        assert read("a,b\n1.234,5\n950,6\n".replace(",", separator)).a.tolist() == [1.234, 950]
-
-
-@pytest.mark.parametrize(
-    ("cells", "first"),
-    [(["24-01-10", "24-01-13", "24-02-01"], "year"), (["10/01/24", "13/01/24", "01/02/24"], "day")],
-)
-def test_a_short_year_is_placed_by_the_order_of_the_dates(cells, first):
-    with pytest.warns(UserWarning, match=f"with the {first} first"):
-        assert column(*cells) == ["2024-01-10", "2024-01-13", "2024-02-01"]
-    with pytest.warns(UserWarning, match=f"with the {first} first"):
-        assert gpuevo.read_panel(io.StringIO("date,x\n" + "".join(f"{c},1\n" for c in cells))).date[0].day == 10
-
-
-def test_a_short_year_that_nothing_places_is_refused():
-    with pytest.raises(ValueError, match=r"year first or last.*--day-first"):
-        gpuevo.read_panel(io.StringIO("date,x\n20/01/10,1\n"))
-    assert column("20/01/10", day_first=True) == ["2010-01-20"]
-
-
-def test_categorical_columns_stay_as_written_unless_plain_integers():
-    frame = load(io.StringIO("a,b,c\n1.1,12E3,1\n1.10,1-,2\n"), Reading(categorical=["a,b", "c"]))
-    assert frame.to_dict("list") == {"a": ["1.1", "1.10"], "b": ["12E3", "1-"], "c": [1, 2]}
-
-
-def test_padded_quantities_are_numbers_on_request():
-    assert "--numeric" in read("a,b\n00202,1\n").attrs["notes"][0]
-    assert read("a,b\n00202,1\n", numeric="a").attrs["notes"] == []
-    assert column("00202", "?", "5K", numeric=[0]) == [202, None, 5000]
-    with pytest.raises(ValueError, match="holds 'many' in row 2"):
-        column("007", "many", numeric="x")
-
-
-def test_a_panels_padded_prices_are_not_called_text():
-    panel = gpuevo.read_panel(io.StringIO("date,close\n2020-01-02,007\n"))
-    assert (panel.close.tolist(), panel.attrs["notes"]) == ([7], [])
-
-
-def test_an_item_named_like_a_missing_value_is_warned_of():
-    with pytest.warns(UserWarning, match=r"'\?', 'null' in column 'item'"):
-        gpuevo.read_transactions(io.StringIO("order,item\n1,tea\n1,?\n2,null\n"), order="order", item="item")
 
 
 def test_a_column_is_found_by_name_before_position():
@@ -399,7 +176,7 @@ for content in ({gzip.compress(TEXT.encode())!r}, {CLEAN.to_parquet()!r}):
     sys.stdin = io.TextIOWrapper(io.BytesIO(content))
     assert gpuevo.read_table("-").shape == (3, 3)
 gpuevo.read_panel
-assert not {{"jax", "sklearn", "openpyxl", "arff", "charset_normalizer"}} & set(sys.modules)
+assert not {{"jax", "sklearn", "openpyxl", "arff"}} & set(sys.modules)
 """
     done = python("-W", "error", "-c", script)
     assert done.returncode == 0, done.stderr

@@ -94,7 +94,7 @@ def test_order_lines_are_read_as_tables_are():
     assert found == {("1.10", "NA"): (1235, 1), ("1.10",): (1234.5, 1), ("NA",): (0.5, 1)}
 
 
-def test_only_the_columns_in_use_raise_doubts():
+def test_only_the_columns_in_use_can_be_ambiguous():
     text = 'order,item,weight\n1,tea,"1,234"\n2,Tea,5\n'
     with pytest.warns(UserWarning, match="both 'Tea' and 'tea'"):
         gpuevo.read_transactions(io.StringIO(text), order="order", item="item")
@@ -105,3 +105,8 @@ def test_only_the_columns_in_use_raise_doubts():
 def test_spmf_in_a_code_page():
     transactions = gpuevo.read_transactions(io.BytesIO("@ITEM=1=чай\n1:2:2\n".encode("cp1251")), encoding="cp1251")
     assert list(transactions.names) == ["чай"]
+
+
+def test_an_item_named_like_a_missing_value_is_warned_of():
+    with pytest.warns(UserWarning, match=r"'\?', 'null' in column 'item'"):
+        gpuevo.read_transactions(io.StringIO("order,item\n1,tea\n1,?\n2,null\n"), order="order", item="item")

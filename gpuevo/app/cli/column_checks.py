@@ -1,4 +1,4 @@
-"""What a classifying command makes of a table before it searches: the rows and columns that it uses, and why."""
+"""Checks on a table before a classifier is fitted: identifiers, dates, target leakage and inconsistent spellings."""
 
 import re
 import warnings
@@ -10,172 +10,273 @@ import pandas as pd
 
 from gpuevo.io.frames import arrow_text, is_text
 from gpuevo.io.inference.numbers import looks_like_numbers
-from gpuevo.io.names import doubt_about_spellings, find_columns
+from gpuevo.io.names import find_columns, spelling_warnings
 from gpuevo.tables.frames import as_labels, is_declared_categorical
 from gpuevo.text import format_list, format_text
 
-STUDIED_ROWS = 100_000
-FEWEST_ROWS = 20  # with fewer, any column may be all distinct, or part the classes by luck
-MOSTLY_DISTINCT = 0.9
-LEAK = 0.01  # of the majority class's errors; a column that alone makes no more gives the target away
-SHOWN_CLASSES = 5
+SAMPLE_ROWS = 100_000  # the checks run on at most so many, so that they stay quick beside the search
+MIN_ROWS = 20  # with fewer, any column may be all distinct, or separate the classes by chance
+MOSTLY_DISTINCT = 0.9  # the share of distinct values from which a column may be an identifier
+NAMED_ID_DISTINCT = 0.5  # the same, for a column that is named like one
+MAX_NON_NUMERIC = 0.2  # the share of cells below which words among numbers are taken for mistakes
+MOSTLY_CONSECUTIVE = 0.9  # the share of steps of 1 in a row counter, which deleted rows interrupt
+MOSTLY_RISING = 0.75  # the share of steps that do not fall, in serial numbers
+MIN_SERIAL_NUMBER = 10_000  # smaller numbers that rise may be years or measurements
+LEAKAGE_ERRORS = 0.01  # as a share of the majority class's errors; a column that alone makes no more leaks the target
+MAX_LISTED = 5  # classes or columns in one message
+MAX_LISTED_WARNINGS = 3
 IDENTIFIER_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid|key)$|^id[\W_])|[a-z]I[dD]$|(?i:^(?:row|case|record)id$)")
 # These also name quantities, like a body mass index, so the values must count the rows as well.
 COUNTER_NAME = re.compile(r"(?i)(?:^|[\W_])(?:no|nr|num|number|index|idx|row)\.?$|^#$|RowNumber")
 
 
 class Task(NamedTuple):
-    """The rows that have a label, the columns to predict it from, and a few lines that say so."""
+    """A classification task, and what to tell the user about it.
+
+    Attributes:
+        X: The feature columns of the rows that have a label.
+        y: The target column of those rows.
+        classes: The distinct values of `y`.
+        labels: Each row's index into `classes`.
+        categorical: The features that the user declared categorical.
+        left_out: Each column that is not a feature or the target, with the reason.
+        warnings: What the checks found.
+        summary: A few lines that describe the task.
+    """
 
     X: pd.DataFrame
     y: pd.Series
     classes: np.ndarray
     labels: np.ndarray
     categorical: list[str]
-    left_out: dict[str, str]  # each column, with the reason
-    doubts: list[str]
+    left_out: dict[str, str]
+    warnings: list[str]
     summary: list[str]
 
     def warn(self) -> None:
-        for doubt in self.doubts:
-            warnings.warn(doubt, stacklevel=2)
+        """Issue the warnings."""
+        for message in self.warnings:
+            warnings.warn(message, stacklevel=2)
+
+
+class _Exclusion(NamedTuple):
+    """Why a column is no feature: briefly for the summary, and with the remedy for a warning."""
+
+    reason: str
+    advice: str
+
+
+_IDENTIFIER = _Exclusion("identifier", "which looks like an identifier; --keep uses it anyway")
+_DATES = _Exclusion("dates", "which holds dates; --categorical uses them as categories, or turn them into numbers")
+_ROW_NUMBERS = _Exclusion("row numbers", "the first, which has no name and is taken for row numbers; --keep 0 uses it")
 
 
 def understand(
     frame: pd.DataFrame, target: str, drop: Sequence[str], categorical: Sequence[str], keep: Sequence[str]
 ) -> Task:
-    """Return what is to be learned from `frame`. The other arguments are as the flags of those names give them."""
-    if len(targets := find_columns(frame.columns, [target], "--target")) > 1:
-        raise ValueError(f"--target: give one column, not {format_list(targets)}")
-    target = targets[0]
-    dropped, unordered, kept = (
+    """Select the rows and features of `frame` to fit on. The other arguments are the flags of those names."""
+    target = _find_target(frame, target)
+    drop, categorical, keep = (
         [name for name in find_columns(frame.columns, names, flag) if name != target]
         for flag, names in (("--drop", drop), ("--categorical", categorical), ("--keep", keep))
     )
+    rows, y = _labelled_rows(frame, target)
+    classes, labels = as_labels(y, len(y), f"the target {target!r}")
+    sampled = _sample_indices(len(rows))
+    sample = rows.iloc[sampled]
+
+    exclusions = _find_exclusions(rows, sample, exempt={target, *drop, *categorical, *keep})
+    left_out = dict.fromkeys(drop, "--drop") | {name: each.reason for name, each in exclusions.items()}
+    messages = [f"left out column {name!r}, {each.advice}" for name, each in exclusions.items()]
+    X = rows.drop(columns=[target, *left_out])
+    categorical = [name for name in categorical if name not in left_out]
+    task = Task(X, y, classes, labels, categorical, left_out, messages, [])
+    _check_learnable(task)
+
+    messages += _leakage_warnings(sample, [name for name in X.columns if name not in keep], labels[sampled], target)
+    messages += spelling_warnings(classes.tolist(), f"the target {target!r}")
+    messages += _category_warnings(sample, X.columns)
+    return task._replace(warnings=messages, summary=_summary(task, len(frame), frame.attrs.get("notes", [])))
+
+
+def _find_target(frame: pd.DataFrame, wanted: str) -> str:
+    if len(targets := find_columns(frame.columns, [wanted], "--target")) > 1:
+        raise ValueError(f"--target: give one column, not {format_list(targets)}")
+    return targets[0]
+
+
+def _labelled_rows(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, pd.Series]:
+    """Return the rows that have a value for `target`, and those values."""
     has_label = frame[target].notna()
     rows = frame if has_label.all() else frame[has_label]
     if len(rows) == 0:
         raise ValueError(f"the table has no rows{f' with a value for {target!r}' if len(frame) else ''}")
     y = rows[target]
     if y.dtype.kind == "f" and ((y % 1 == 0) & (y.abs() < 2**53)).all():
-        y = y.astype("int64")  # whole numbers that were read as floats because some are missing
-    classes, labels = as_labels(y, len(y), f"the target {target!r}")
+        y = y.astype("int64")  # integers that were read as floats because some are missing
+    return rows, y
 
-    studied = np.arange(len(y))
-    if len(y) > STUDIED_ROWS:
-        studied = np.sort(np.random.default_rng(0).choice(len(y), STUDIED_ROWS, replace=False))
-    sample = rows.iloc[studied]
-    left_out, doubts = dict.fromkeys(dropped, "--drop"), []
-    settled = {target, *dropped, *unordered, *kept}
-    for place, name in enumerate(frame.columns):
-        if name not in settled and (unfit := _unfit(name, sample[name], rows[name], first=place == 0)):
-            left_out[name] = unfit.reason
-            doubts.append(f"left out column {name!r}, {unfit.advice}")
-    X = rows.drop(columns=[target, *left_out])
+
+def _sample_indices(rows: int) -> np.ndarray:
+    if rows <= SAMPLE_ROWS:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False))
+
+
+def _check_learnable(task: Task) -> None:
+    """Raise a ValueError if the task has no feature, only one class, or a feature that holds dates."""
+    X, target = task.X, task.y.name
     if X.shape[1] == 0:
-        raise ValueError("; ".join([f"the table has no column to predict {target!r} from", *doubts[:3]]))
-    if len(classes) < 2:
-        raise ValueError(f"the target {target!r} has only one class, {format_list(classes.tolist())}; two are needed")
-
-    unordered = [name for name in unordered if name not in left_out]
-    if times := [name for name in X.columns if X[name].dtype.kind in "mM" and name not in unordered]:
-        raise ValueError(f"--keep: {format_list(times)} holds dates, which can be used only with --categorical")
-    if leaks := [name for name in X.columns if name not in kept and _gives_away(sample[name], labels[studied])]:
-        doubts.append(
-            f"{'column' if len(leaks) == 1 else 'each of'} {format_list(leaks, 5)} alone gives {target!r} away; "
-            "if it is known only after the fact, leave it out with --drop"
-        )
-    doubts += doubt_about_spellings(classes.tolist(), f"the target {target!r}")
-    texts = [name for name in X.columns if is_text(sample[name])]
-    doubts += [each for name in texts for each in doubt_about_spellings(sample[name].unique(), f"column {name!r}")][:3]
-    task = Task(X, y, classes, labels, unordered, left_out, doubts, [])
-    return task._replace(summary=_summary(task, len(frame), frame.attrs.get("notes", [])))
+        problem = f"the table has no column to predict {target!r} from"
+        raise ValueError("; ".join([problem, *task.warnings[:MAX_LISTED_WARNINGS]]))
+    if len(task.classes) < 2:
+        only = format_list(task.classes.tolist())
+        raise ValueError(f"the target {target!r} has only one class, {only}; two are needed")
+    if dates := [name for name in X.columns if X[name].dtype.kind in "mM" and name not in task.categorical]:
+        raise ValueError(f"--keep: {format_list(dates)} holds dates, which can be used only with --categorical")
 
 
-class _Unfit(NamedTuple):
-    reason: str
-    advice: str
+def _find_exclusions(rows: pd.DataFrame, sample: pd.DataFrame, exempt: set[str]) -> dict[str, _Exclusion]:
+    """Return the columns that should not be features, apart from the `exempt` ones."""
+    return {
+        name: exclusion
+        for position, name in enumerate(rows.columns)
+        if name not in exempt and (exclusion := _exclusion(name, sample[name], rows[name], first=position == 0))
+    }
 
 
-def _unfit(name: str, sample: pd.Series, whole: pd.Series, first: bool) -> _Unfit | None:
-    """Return why a model should not test a column, if there is a reason."""
-    identifier = _Unfit("identifier", "which looks like an identifier; --keep uses it anyway")
-    dates = _Unfit("dates", "which holds dates; --categorical uses them as categories, or turn them into numbers")
+def _exclusion(name: str, sample: pd.Series, column: pd.Series, first: bool) -> _Exclusion | None:
+    """Return why a column should not be a feature, if there is a reason. `first` is whether it leads the table."""
     if first and name in ("", "Unnamed: 0"):
-        return _Unfit("row numbers", "the first, which has no name and is taken for row numbers; --keep 0 uses it")
+        return _ROW_NUMBERS
     values = sample.dropna()
-    if values.dtype.kind in "mM" or pd.api.types.infer_dtype(values) in ("date", "datetime", "time"):
-        return dates
-    text, counts = is_text(values), values.dtype.kind in "iuf" and bool((values % 1 == 0).all())
-    if len(values) < 2 or not (text or counts):
+    if _holds_dates(values):
+        return _DATES
+    text = is_text(values)
+    if len(values) < 2 or not (text or _holds_integers(values)):
         return None
-    if text and values.astype(str).str.match(r"\d{4}-\d\d-\d\d(?:$|[ T]\d\d:)").all():
-        return dates
-    distinct, named = values.nunique() / len(values), bool(IDENTIFIER_NAME.search(name))
-    if named and distinct > (0.5 if len(values) >= FEWEST_ROWS else MOSTLY_DISTINCT):
-        return identifier
-    if distinct < MOSTLY_DISTINCT or len(values) < FEWEST_ROWS:
+    distinct, enough_rows = values.nunique() / len(values), len(values) >= MIN_ROWS
+    if IDENTIFIER_NAME.search(name) and distinct > (NAMED_ID_DISTINCT if enough_rows else MOSTLY_DISTINCT):
+        return _IDENTIFIER
+    if distinct < MOSTLY_DISTINCT or not enough_rows:
         return None
     if text:
-        words = values[~np.asarray(looks_like_numbers(arrow_text(values)).fill_null(False))]
-        if 0 < len(words) < len(values) / 5:
-            stray = format_list(words.unique().tolist(), 3)
-            return _Unfit("not all numbers", f"which would be numbers but for {stray}; correct or empty those cells")
-        return identifier
+        return _words_among_numbers(values) or _IDENTIFIER
+    return _IDENTIFIER if _numbers_the_rows(name, values, column, first) else None
 
-    steps = np.diff(whole.dropna().to_numpy(np.float64))
-    counts_rows = (steps == 1).mean() > MOSTLY_DISTINCT and (first or bool(COUNTER_NAME.search(name)))
+
+def _holds_dates(values: pd.Series) -> bool:
+    if values.dtype.kind in "mM" or pd.api.types.infer_dtype(values) in ("date", "datetime", "time"):
+        return True
+    iso_date = r"\d{4}-\d\d-\d\d(?:$|[ T]\d\d:)"
+    return len(values) > 1 and is_text(values) and bool(values.astype(str).str.match(iso_date).all())
+
+
+def _holds_integers(values: pd.Series) -> bool:
+    return values.dtype.kind in "iuf" and bool((values % 1 == 0).all())
+
+
+def _words_among_numbers(values: pd.Series) -> _Exclusion | None:
+    """Return an exclusion if a column is text only because a few of its cells are not numbers."""
+    words = values[~np.asarray(looks_like_numbers(arrow_text(values)).fill_null(False))]
+    if not 0 < len(words) / len(values) < MAX_NON_NUMERIC:
+        return None
+    examples = format_list(words.unique().tolist(), 3)
+    return _Exclusion("not all numbers", f"which would be numbers but for {examples}; correct or empty those cells")
+
+
+def _numbers_the_rows(name: str, values: pd.Series, column: pd.Series, first: bool) -> bool:
+    """Whether a column of mostly distinct integers is a row counter or holds serial numbers."""
+    steps = np.diff(column.dropna().to_numpy(np.float64))
+    consecutive = (steps == 1).mean() > MOSTLY_CONSECUTIVE
+    if not first:
+        return bool(consecutive and COUNTER_NAME.search(name))
+    if consecutive and not 1 < values.min() < MIN_SERIAL_NUMBER:
+        return True
     # Without a header, long numbers that lead each row and mostly rise are serial numbers.
-    serial = first and name == "x0" and values.median() >= 10_000 and (steps >= 0).mean() > 0.75
-    return identifier if (counts_rows and (values.min() <= 1 or not first or values.min() > 9999)) or serial else None
+    return bool(name == "x0" and values.median() >= MIN_SERIAL_NUMBER and (steps >= 0).mean() > MOSTLY_RISING)
 
 
-def _gives_away(column: pd.Series, labels: np.ndarray) -> bool:
-    """Whether one class for each value, or for each stretch of values, is nearly always right."""
-    baseline = len(labels) - np.bincount(labels).max()
-    if baseline < FEWEST_ROWS / 2:
+def _leakage_warnings(sample: pd.DataFrame, names: list[str], labels: np.ndarray, target: str) -> list[str]:
+    if not (leaks := [name for name in names if _leaks_target(sample[name], labels)]):
+        return []
+    subject = "column" if len(leaks) == 1 else "each of"
+    return [
+        f"{subject} {format_list(leaks, MAX_LISTED)} alone predicts {target!r} almost perfectly (target leakage?); "
+        "if it is known only after the fact, leave it out with --drop"
+    ]
+
+
+def _leaks_target(column: pd.Series, labels: np.ndarray) -> bool:
+    """Whether a one-rule classifier, with one class for each value or interval of values, is nearly always right."""
+    baseline_errors = len(labels) - np.bincount(labels).max()
+    if baseline_errors < MIN_ROWS / 2:
         return False
     ordered = column.dtype.kind in "iuf"
     try:
-        places = column.factorize(sort=ordered)[0] + 1
+        codes = column.factorize(sort=ordered)[0] + 1
     except (TypeError, NotImplementedError):  # nested values, which fitting refuses by name
         return False
     classes = int(labels.max()) + 1
-    pairs, rows = np.unique(places * classes + labels, return_counts=True)
-    by_size = np.lexsort((rows, pairs // classes))
-    largest = by_size[np.append(np.diff(pairs[by_size] // classes) > 0, True)]  # each value's most frequent class
-    errors = len(labels) - rows[largest].sum()
-    # A value seen once fits any label, and so would a cut between every two values.
-    unproven = int(np.count_nonzero(rows[largest] == 1))
+    pairs, counts = np.unique(codes * classes + labels, return_counts=True)
+    by_count = np.lexsort((counts, pairs // classes))
+    majority = by_count[np.append(np.diff(pairs[by_count] // classes) > 0, True)]  # each value's most frequent class
+    errors = len(labels) - counts[majority].sum()
+    # A penalty for overfitting: a value seen once fits any label, and so would a threshold between every two values.
+    penalty = int(np.count_nonzero(counts[majority] == 1))
     if ordered:
-        unproven = min(unproven, max(int(np.count_nonzero(np.diff(pairs[largest] % classes))) - classes + 1, 0))
-    return bool(errors + unproven <= LEAK * baseline)
+        thresholds = int(np.count_nonzero(np.diff(pairs[majority] % classes)))
+        penalty = min(penalty, max(thresholds - classes + 1, 0))
+    return bool(errors + penalty <= LEAKAGE_ERRORS * baseline_errors)
+
+
+def _category_warnings(sample: pd.DataFrame, names: Sequence[str]) -> list[str]:
+    """Return warnings for the first few columns of text that spell one value in two ways."""
+    texts = [name for name in names if is_text(sample[name])]
+    messages = [each for name in texts for each in spelling_warnings(sample[name].unique(), f"column {name!r}")]
+    return messages[:MAX_LISTED_WARNINGS]
 
 
 def _summary(task: Task, rows: int, notes: list[str]) -> list[str]:
-    """Return a line on the rows and columns, one on the classes, and one on the rest, if there is any."""
-    X, target = task.X, format_text(task.y.name)
+    """Return a line on the features, one on the classes, and one on what was left out or inferred, if anything was."""
+    lines = [_describe_features(task), _describe_classes(task)]
+    if left_out := _list_left_out(task, rows):
+        notes = [f"left out {', '.join(left_out)}", *notes]
+    return [*lines, "; ".join(notes)] if notes else lines
+
+
+def _describe_features(task: Task) -> str:
+    X = task.X
     numeric = sum(
         X[name].dtype.kind in "iuf" and name not in task.categorical and not is_declared_categorical(X[name])
         for name in X.columns
     )
     kinds = {"numeric": numeric, "categorical": X.shape[1] - numeric}
-    table = f"{_counted(len(X), 'row')}; {_counted(X.shape[1], 'column')}: "
-    table += ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
-    if gaps := int(X.isna().any(axis=1).sum()):
-        table += f"; missing values in {_counted(gaps, 'row')}"
+    line = f"{_plural(len(X), 'row')}; {_plural(X.shape[1], 'column')}: "
+    line += ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
+    if incomplete := int(X.isna().any(axis=1).sum()):
+        line += f"; missing values in {_plural(incomplete, 'row')}"
+    return line
 
+
+def _describe_classes(task: Task) -> str:
     sizes, names = np.bincount(task.labels), task.classes.tolist()
-    largest = np.argsort(-sizes, kind="stable")[:SHOWN_CLASSES]
-    classes = ", ".join(f"{format_text(names[place])[:40]} ({sizes[place]:,})" for place in largest)
-    classes += f" and {len(sizes) - SHOWN_CLASSES:,} more" if len(sizes) > SHOWN_CLASSES else ""
-
-    gone = [f"{_counted(rows - len(X), 'row')} with no {target}"] * (rows > len(X))
-    gone += [f"{format_text(name)} ({reason})" for name, reason in list(task.left_out.items())[:SHOWN_CLASSES]]
-    gone += [f"{len(task.left_out) - SHOWN_CLASSES:,} more columns"] * (len(task.left_out) > SHOWN_CLASSES)
-    rest = [f"left out {', '.join(gone)}"] * bool(gone) + notes
-    return [table, f"{target} has {len(sizes):,} classes: {classes}", *["; ".join(rest)] * bool(rest)]
+    largest = np.argsort(-sizes, kind="stable")[:MAX_LISTED]
+    classes = ", ".join(f"{format_text(names[label])[:40]} ({sizes[label]:,})" for label in largest)
+    if len(sizes) > MAX_LISTED:
+        classes += f" and {len(sizes) - MAX_LISTED:,} more"
+    return f"{format_text(task.y.name)} has {len(sizes):,} classes: {classes}"
 
 
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+def _list_left_out(task: Task, rows: int) -> list[str]:
+    items = []
+    if rows > len(task.X):
+        items.append(f"{_plural(rows - len(task.X), 'row')} with no {format_text(task.y.name)}")
+    items += [f"{format_text(name)} ({reason})" for name, reason in list(task.left_out.items())[:MAX_LISTED]]
+    if len(task.left_out) > MAX_LISTED:
+        items.append(f"{len(task.left_out) - MAX_LISTED:,} more columns")
+    return items
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -7,7 +7,7 @@ from typer import Option
 NAMES = ("encoding", "separator", "decimal", "header", "day_first", "sheet", "date", "series", "adjusted")
 
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's encoding, like cp1252.")]
-Separator = Annotated[str | None, Option(metavar="MARK", help="What parts the cells: a character, tab or space.")]
+Separator = Annotated[str | None, Option(metavar="MARK", help="The column separator: a character, tab or space.")]
 Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: . or ,")]
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")]
 DayFirst = Annotated[bool | None, Option("--day-first/--month-first", help="How to read a date like 03/04/2020.")]

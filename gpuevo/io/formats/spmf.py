@@ -2,78 +2,104 @@
 
 import codecs
 import collections
+import dataclasses
 import re
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from gpuevo.io.decoding import as_utf8
 from gpuevo.io.limits import Bytes
-from gpuevo.io.names import usual_spelling
+from gpuevo.io.names import normalize_text
 from gpuevo.io.options import Reading
-from gpuevo.io.sources import PARQUET, ZIP
+from gpuevo.io.sources import PARQUET_MAGIC, ZIP_MAGIC
 from gpuevo.itemsets.transactions import Transactions, from_entries, whole_units
 
+ITEM_ID = rb"\d{1,100}"
 NUMBER = rb"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,3})?"
-SPMF_SHAPE = "a line is 'ITEMS:TOTAL:UTILITIES', like '3 5:14:4 10'; for order lines, name the order and item columns"
+LINE_SYNTAX = "a line is 'ITEMS:TOTAL:UTILITIES', like '3 5:14:4 10'; for order lines, name the order and item columns"
 
 
-def _number(word: bytes) -> int | float:
-    return int(word) if len(word) < 19 and word.lstrip(b"+-").isdigit() else float(word)
+@dataclasses.dataclass
+class _Lines:
+    """The items' names by id, and an entry in each list for each transaction. Items and utilities are still text."""
+
+    names: dict[int, str] = dataclasses.field(default_factory=dict)
+    line_numbers: list[int] = dataclasses.field(default_factory=list)
+    lengths: list[int] = dataclasses.field(default_factory=list)
+    totals: list[float] = dataclasses.field(default_factory=list)
+    items: list[bytes] = dataclasses.field(default_factory=list)
+    utilities: list[bytes] = dataclasses.field(default_factory=list)
 
 
 def read_spmf(data: Bytes, reading: Reading) -> Transactions:
     """Return the transactions in the bytes of an SPMF file."""
-    if data[:4] in (PARQUET, ZIP):
+    if data[:4] in (PARQUET_MAGIC, ZIP_MAGIC):
         raise ValueError("it is a table; for order lines, name the order and item columns")
-    text = bytes(as_utf8(data, reading)).removeprefix(codecs.BOM_UTF8)
-    names: dict[int, str] = {}
-    numbers, counts, totals, item_fields, utility_fields = [], [], [], [], []
+    lines = _split_lines(bytes(as_utf8(data, reading)).removeprefix(codecs.BOM_UTF8))
+    ids = _parse_fields(lines.items, lines.line_numbers, ITEM_ID, "an item's number", int, object)
+    utilities = _parse_fields(lines.utilities, lines.line_numbers, NUMBER, "a utility", _parse_utility, None)
+    items, distinct = pd.factorize(ids, sort=True)
+    distinct_ids = [int(each) for each in distinct]
+    units, decimals = whole_units(utilities, "a utility")
+    count = len(lines.lengths)
+    rows = np.repeat(np.arange(count), lines.lengths)
+    # SPMF's own files with negative utilities total only the positive ones.
+    sums = [np.bincount(rows, each, count) for each in (utilities, np.maximum(utilities, 0))]
+    if (wrong := np.flatnonzero(~np.isclose(sums, lines.totals, rtol=1e-9).any(axis=0))).size:
+        message = f"line {lines.line_numbers[wrong[0]]}: the total is not the sum of the utilities, which are used"
+        reading.warnings.append(f"{message} ({wrong.size} such lines in all)")
+    return from_entries(rows, items, units, count, _item_names(distinct_ids, lines.names), decimals, distinct_ids)
 
-    def refuse(number: int, problem: str) -> None:
-        raise ValueError(f"line {number}: {problem}")
 
+def _split_lines(text: bytes) -> _Lines:
+    lines = _Lines()
     for number, line in enumerate(text.splitlines(), 1):
         if (line := line.strip()).startswith(b"@ITEM"):
-            if not (parts := re.fullmatch(rb"@ITEM=(\d{1,100})=(.*)", line)):
-                refuse(number, "an item is named like '@ITEM=3=tea'")
-            else:
-                names[int(parts[1])] = usual_spelling(parts[2].decode())
+            if not (declaration := re.fullmatch(rb"@ITEM=(%s)=(.*)" % ITEM_ID, line)):
+                raise ValueError(f"line {number}: an item is named like '@ITEM=3=tea'")
+            lines.names[int(declaration[1])] = normalize_text(declaration[2].decode())
         elif line and not line.startswith((b"#", b"%", b"@")):
             fields = line.split(b":")
             if len(fields) != 3 or not re.fullmatch(NUMBER, fields[1].strip()):
-                refuse(number, SPMF_SHAPE)
-            if (count := len(fields[0].split())) != (given := len(fields[2].split())):
-                refuse(number, f"it has {count} items but {given} utilities")
-            numbers.append(number)
-            counts.append(count)
-            totals.append(float(fields[1]))
-            item_fields.append(fields[0])
-            utility_fields.append(fields[2])
+                raise ValueError(f"line {number}: {LINE_SYNTAX}")
+            items, total, utilities = fields
+            if (length := len(items.split())) != (given := len(utilities.split())):
+                raise ValueError(f"line {number}: it has {length} items but {given} utilities")
+            lines.line_numbers.append(number)
+            lines.lengths.append(length)
+            lines.totals.append(float(total))
+            lines.items.append(items)
+            lines.utilities.append(utilities)
+    return lines
 
-    def parse(fields: list[bytes], form: bytes, what: str, slowly: Any) -> np.ndarray:
-        text = b" ".join(fields)
-        if not text.translate(None, b"0123456789 \t") and not re.search(rb"\d{19}", text):
-            return np.fromstring(text, np.int64, sep=" ") if text.strip() else np.empty(0, np.int64)
-        pattern = re.compile(form)
-        for number, field in zip(numbers, fields, strict=True):
-            if (bad := next((word for word in field.split() if not pattern.fullmatch(word)), None)) is not None:
-                refuse(number, f"{bad[:40].decode(errors='replace')!r} is not {what}")
-        numbers_read = [slowly(word) for word in text.split()]
-        return np.array(numbers_read, object if slowly is int else None)
 
-    ids = parse(item_fields, rb"\d{1,100}", "an item's number", int)
-    values = parse(utility_fields, NUMBER, "a utility", _number)
-    items, distinct = pd.factorize(ids, sort=True)
-    ids_found = [int(each) for each in distinct]
-    units, decimals = whole_units(values, "a utility")
-    rows = np.repeat(np.arange(len(counts)), counts)
-    # SPMF's own files with negative utilities total only the positive ones.
-    summed = [np.bincount(rows, each, len(counts)) for each in (values, np.maximum(values, 0))]
-    if (wrong := np.flatnonzero(~np.isclose(summed, totals, rtol=1e-9).any(axis=0))).size:
-        message = f"line {numbers[wrong[0]]}: the total is not the sum of the utilities, which are used"
-        reading.doubts.append(f"{message} ({wrong.size} such lines in all)")
+def _parse_fields(
+    fields: list[bytes],
+    line_numbers: list[int],
+    syntax: bytes,
+    description: str,
+    convert: Callable[[bytes], int | float],
+    dtype: type | None,
+) -> np.ndarray:
+    """Return all the numbers in `fields`. Unless all fit int64, each must match `syntax` and goes through `convert`."""
+    text = b" ".join(fields)
+    if not text.translate(None, b"0123456789 \t") and not re.search(rb"\d{19}", text):
+        return np.fromstring(text, np.int64, sep=" ") if text.strip() else np.empty(0, np.int64)
+    pattern = re.compile(syntax)
+    for number, field in zip(line_numbers, fields, strict=True):
+        if (bad := next((word for word in field.split() if not pattern.fullmatch(word)), None)) is not None:
+            raise ValueError(f"line {number}: {bad[:40].decode(errors='replace')!r} is not {description}")
+    return np.array([convert(word) for word in text.split()], dtype)
+
+
+def _parse_utility(word: bytes) -> int | float:
+    """Return an integer if it is sure to fit int64, which holds any 18 digits, and else a float."""
+    return int(word) if len(word) < 19 and word.lstrip(b"+-").isdigit() else float(word)
+
+
+def _item_names(ids: list[int], names: dict[int, str]) -> list[str | int]:
+    """Return each item's name, or its id if it has none, or both if another item has the same name."""
     uses = collections.Counter(names.values())
-    labels = [f"{names[n]} ({n})" if n in names and uses[names[n]] > 1 else names.get(n, n) for n in ids_found]
-    return from_entries(rows, items, units, len(counts), labels, decimals, ids_found)
+    return [f"{names[n]} ({n})" if n in names and uses[names[n]] > 1 else names.get(n, n) for n in ids]

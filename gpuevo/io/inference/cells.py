@@ -1,222 +1,274 @@
-"""What a column of cells is: numbers, Booleans, dates or text, and which of its cells are missing."""
+"""Inferring a column's type (numbers, Booleans, dates or text), and which of its cells are missing."""
 
 import os
 import re
-from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuevo.io.inference.dates import NotDates, iso_text, looks_like_dates, parse_dates
-from gpuevo.io.inference.numbers import HEAD, every, has_codes, looks_like_numbers, plain_decimal, read_numbers, some
-from gpuevo.io.names import folded, named_among, usual_spelling
+from gpuevo.io.frames import ArrowColumn, all_true, any_true, mask_missing
+from gpuevo.io.inference.dates import NotDatesError, iso_text, looks_like_dates, parse_dates
+from gpuevo.io.inference.numbers import (
+    SAMPLE_CELLS,
+    Candidates,
+    has_leading_zeros,
+    looks_like_numbers,
+    parse_numbers,
+    plain_decimal_mark,
+)
+from gpuevo.io.names import existing_columns, normalize_name, normalize_text
 from gpuevo.io.options import Reading
 from gpuevo.text import format_list
 
 
-def _spellings(*marks: str) -> list[str]:
-    return sorted({spelling for mark in marks for spelling in (mark, mark.lower(), mark.upper(), mark.title())})
+def _in_each_case(*markers: str) -> list[str]:
+    return sorted({cased for marker in markers for cased in (marker, marker.lower(), marker.upper(), marker.title())})
 
 
+# Missing-value markers: in any column; in text, unless `_is_a_value`; and among numbers, Booleans and dates.
 ALWAYS_MISSING = ["", "?", "#N/A"]
-MOSTLY_MISSING = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N"]  # among text; see `_is_a_value`
-MISSING_NUMBERS = _spellings(
+MOSTLY_MISSING = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N"]
+MISSING_NUMBERS = _in_each_case(
     *(*ALWAYS_MISSING, *MOSTLY_MISSING, "n.a.", "None", "nil", "missing", "NaT", "-", "--", ".", "\u2013", "\u2014"),
     *("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "#NV"),
 )
-# Combining marks, Hangul in pieces, no-break and zero-width spaces, and full-width digits.
-UNUSUAL = r"[\pM\x{1100}-\x{11ff}\x{a0}\x{202f}\x{200b}\x{feff}\x{ff10}-\x{ff19}]"
-PLACES = r"countr|region|continent|nation|market|territor|iso|code|symbol|ticker|element"
-THREADED_FROM = 100_000  # rows
+# Combining marks, decomposed Hangul, no-break and zero-width spaces, and full-width digits.
+NEEDS_NORMALIZING = r"[\pM\x{1100}-\x{11ff}\x{a0}\x{202f}\x{200b}\x{feff}\x{ff10}-\x{ff19}]"
+# Under such a name, NA may be Namibia, North America, a ticker or sodium.
+CODE_COLUMN_NAME = r"countr|region|continent|nation|market|territor|iso|code|symbol|ticker|element"
+MIN_THREADED_ROWS = 100_000  # with fewer, starting threads costs more than it saves
+MAX_THREADS = 16  # each holds temporary copies of a column
 DECIMAL_ADVICE = "give the decimal mark with --decimal . or --decimal , (decimal=)"
 
 
-class Typed(NamedTuple):
-    """A column's readings by the decimal mark that each assumes, with "" for one that assumes none."""
+class _Inferred(NamedTuple):
+    """The ways to parse one column, and what to tell the user about it."""
 
-    readings: dict[str, Any]
-    marks: tuple[str, ...] = ()  # those of MOSTLY_MISSING that were taken for missing text
-    coded: bool = False  # whether only its leading zeros make it text
-    doubt: str | None = None
-    sized: bool = False  # whether it has numbers like 1.5K
-
-
-def without(text: Any, marks: Collection[str]) -> Any:
-    """Return `text` with the cells that are one of `marks` missing."""
-    marked = pc.is_in(text, pa.array(marks, text.type))
-    return pc.if_else(marked, pa.scalar(None, text.type), text) if some(marked) else text
+    candidates: Candidates
+    markers: tuple[str, ...] = ()  # those of MOSTLY_MISSING that were read as missing text
+    zero_padded: bool = False  # whether it is text only because of leading zeros
+    has_magnitudes: bool = False  # whether it has numbers like 1.5K
+    warning: str | None = None
 
 
-def cleaned(column: Any) -> Any:
-    """Return text without padding, and with one spelling of what looks the same, such as an accent or a space."""
+def clean_text(column: ArrowColumn) -> ArrowColumn:
+    """Return text trimmed, and normalised as by `normalize_text`."""
     text = pc.utf8_trim_whitespace(column)
-    if every(pc.string_is_ascii(text)):
+    if all_true(pc.string_is_ascii(text)):
         return text
     distinct = pc.unique(text).drop_null()
-    if not some(pc.match_substring_regex(distinct, UNUSUAL)):
+    if not any_true(pc.match_substring_regex(distinct, NEEDS_NORMALIZING)):
         return text
-    return pa.array(map(usual_spelling, distinct.to_pylist()), text.type).take(pc.index_in(text, distinct))
+    return pa.array(map(normalize_text, distinct.to_pylist()), text.type).take(pc.index_in(text, distinct))
 
 
-def _unwrapped(text: Any) -> Any:
-    """Return text with 007 for `="007"`, which is how a spreadsheet is told to keep leading zeros."""
-    return pc.replace_substring_regex(text, '^="(.*)"$', r"\1") if some(pc.starts_with(text, '="')) else text
-
-
-def as_quantities(text: Any, decimal: str | None, problem: str) -> Any:
-    """Return text that is known to hold numbers as numbers, `007` and `5K` too. `problem` starts an error's message."""
-    text = without(_unwrapped(cleaned(text)), MISSING_NUMBERS)
-    readings = read_numbers(text, None, sizes=True)
-    if len(readings) == 2 and (decimal or not some(pc.match_substring(text, ","))):
-        return readings[decimal or "."]
-    if len(readings) == 1:
-        return next(iter(readings.values()))
-    if not readings:
-        words = text.filter(pc.invert(looks_like_numbers(text)))[:1]
-        for cell in (words if len(words) else pc.unique(text).drop_null()[:HEAD]).to_pylist():
-            if not read_numbers(pa.array([cell]), None, sizes=True):
-                raise ValueError(f"{problem}, but holds {cell[:40]!r} in row {pc.index(text, cell).as_py() + 1:,}")
-    raise ValueError(f"{problem}, but they are not all written in one clear way; {DECIMAL_ADVICE}")
-
-
-def typed_columns(columns: dict[str, Any], reading: Reading, separator: str, decimal: str | None) -> dict[str, Any]:
-    """Return Arrow columns of text as what they hold. Any that are floats already were read with `decimal`."""
-    as_written, categorical = named_among(columns, reading.text), named_among(columns, reading.categorical)
-
-    def study(name: str) -> Typed:
-        column = columns[name]
-        if pa.types.is_floating(column.type):
-            return Typed({decimal or "": column})
-        if name in as_written:
-            return Typed({"": without(_unwrapped(cleaned(column)), [""])})
-        typed = _typed(name, column, reading)
-        if name in categorical and any(each.type in (pa.int64(), pa.float64()) for each in typed.readings.values()):
-            text = cleaned(column)
-            if not every(pc.match_substring_regex(without(text, MISSING_NUMBERS), r"^(?:0|-?[1-9]\d*)$")):
-                return _text(name, text)
-        return typed
-
-    if max(map(len, columns.values()), default=0) < THREADED_FROM:
-        studied = {name: study(name) for name in columns}
-    else:
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:  # Arrow works without the interpreter lock
-            studied = dict(zip(columns, pool.map(study, columns), strict=True))
-
-    reading.doubts += [typed.doubt for typed in studied.values() if typed.doubt]
-    if marked := [name for name, typed in studied.items() if typed.marks]:
-        marks = sorted({mark for typed in studied.values() for mark in typed.marks})
-        reading.notes.append(f"{format_list(marks)} means missing in {format_list(marked, 3)}")
-    if sized := [name for name, typed in studied.items() if typed.sized]:
-        reading.notes.append(
-            f"K, M, B and T mean thousands, millions, billions and trillions in {format_list(sized, 3)}"
-        )
-    reading.coded += [name for name, typed in studied.items() if typed.coded and name not in categorical]
-    return _settled(studied, columns, reading, separator)
-
-
-def _settled(studied: dict[str, Typed], columns: dict[str, Any], reading: Reading, separator: str) -> dict[str, Any]:
-    """Choose each column's reading. The columns that show their decimal mark settle those that do not."""
-    sure = {name: typed for name, typed in studied.items() if len(typed.readings) == 1}
-    shown = {mark: name for name, typed in reversed(sure.items()) for mark in typed.readings}
-    shown.pop("", None)
-    if len(shown) == 2:
-        reading.doubts.append(
-            f"{shown['.']!r} is read with a decimal point and {shown[',']!r} with a decimal comma; "
-            f"if one of them is text, {DECIMAL_ADVICE}"
-        )
-    elif "," in shown and reading.options.decimal is None:
-        reading.notes.append("the decimal mark is a comma")
-    reading.decimal = next(iter(shown)) if len(shown) == 1 else None
-    wanted = columns if reading.numbers is None else named_among(columns, reading.numbers)
-    chosen = {}
-    for name, typed in studied.items():
-        mark = next(iter(typed.readings))
-        if len(typed.readings) > 1 and name in wanted:
-            text = cleaned(columns[name])
-            example = text.filter(pc.match_substring_regex(text, r"\d[.,]\d"))[0].as_py()
-            doubt = f"{example!r} in column {name!r} may have a decimal mark or a thousands mark"
-            if len(shown) == 1:
-                mark = next(iter(shown))
-            elif re.search(r"\d,\d", example):
-                raise ValueError(f"{doubt}; {DECIMAL_ADVICE}")
-            # Semicolons go with decimal commas, and commas with decimal points. Elsewhere 950 beside 1.234 is the sign.
-            suspect = separator == ";" or (separator in "\t| " and some(pc.match_substring_regex(text, r"^-?\d+$")))
-            if (suspect and len(shown) != 1) or (separator == mark == "," and "," not in example):
-                reading.doubts.append(f"{doubt}, and is read with {mark!r} for decimals; to be sure, {DECIMAL_ADVICE}")
-        chosen[name] = typed.readings[mark]
-    return chosen
-
-
-def _typed(name: str, column: Any, reading: Reading) -> Typed:
-    if every(pc.ascii_is_decimal(column[:HEAD])) and len(column) > HEAD:
-        try:  # the usual column of counts, without the passes below
-            if not has_codes(column):
-                return Typed({"": column.cast(pa.int64())})
-        except pa.ArrowInvalid:
-            pass
-    text = cleaned(column)
-    head = text[:HEAD]
-    if some(pc.starts_with(head, '="')):
-        return _text(name, text)
-    head = without(head, MISSING_NUMBERS).drop_null()
-    if not len(head):
-        head = without(text, MISSING_NUMBERS).drop_null()[:HEAD]
-    if not len(head):
-        blank = without(text, ALWAYS_MISSING)
-        return Typed({"": blank.cast(pa.float64()) if blank.null_count == len(blank) else blank})
-
-    if every(pc.ascii_is_decimal(head)) or plain_decimal(head) or every(looks_like_numbers(head)):
-        values = without(text, MISSING_NUMBERS)
-        suffixes: set[str] = set()
-        if readings := read_numbers(values, reading.options.decimal, suffixes=suffixes):
-            if has_codes(values):
-                return _text(name, text)._replace(coded=True)
-            return Typed(readings, sized=bool(suffixes))
-    if every(_is_boolean(head)) and every(_is_boolean((values := without(text, MISSING_NUMBERS)).drop_null())):
-        return Typed({"": pc.equal(pc.ascii_lower(values), "true")})
-    return _respelled(name, _text(name, text), head, reading)
-
-
-def _is_boolean(text: Any) -> Any:
+def is_boolean(text: ArrowColumn) -> ArrowColumn:
+    """Return which cells are `true` or `false`, in any case."""
     return pc.is_in(pc.ascii_lower(text), pa.array(["true", "false"]))
 
 
-def _text(name: str, text: Any) -> Typed:
-    text = _unwrapped(text)
-    marked = pc.is_in(text, pa.array(ALWAYS_MISSING + MOSTLY_MISSING))
-    if not some(marked):
-        return Typed({"": text})
-    found = pc.unique(text.filter(marked)).to_pylist()
-    marks = tuple(mark for mark in found if mark in MOSTLY_MISSING and not _is_a_value(mark, name, text, found))
-    return Typed({"": without(text, [*ALWAYS_MISSING, *marks])}, marks)
+def _unwrap_formulas(text: ArrowColumn) -> ArrowColumn:
+    """Return text with 007 for `="007"`, which is how a spreadsheet is told to keep leading zeros."""
+    return pc.replace_substring_regex(text, '^="(.*)"$', r"\1") if any_true(pc.starts_with(text, '="')) else text
 
 
-def _is_a_value(mark: str, name: str, text: Any, found: list[str]) -> bool:
-    """Whether a mark like `NA` is one of a text column's values.
+def as_quantities(text: ArrowColumn, decimal: str | None, context: str) -> ArrowColumn:
+    """Parse text that must hold numbers, `007` and `5K` too. `context` starts the message of an error."""
+    text = mask_missing(_unwrap_formulas(clean_text(text)), MISSING_NUMBERS)
+    candidates = parse_numbers(text, None, magnitudes=True)
+    if len(candidates) == 2 and (decimal or not any_true(pc.match_substring(text, ","))):
+        return candidates[decimal or "."]
+    if len(candidates) == 1:
+        return next(iter(candidates.values()))
+    if not candidates:
+        words = text.filter(pc.invert(looks_like_numbers(text)))[:1]
+        for cell in (words if len(words) else pc.unique(text).drop_null()[:SAMPLE_CELLS]).to_pylist():
+            if not parse_numbers(pa.array([cell]), None, magnitudes=True):
+                raise ValueError(f"{context}, but holds {cell[:40]!r} in row {pc.index(text, cell).as_py() + 1:,}")
+    raise ValueError(f"{context}, but they are not all written in one clear way; {DECIMAL_ADVICE}")
 
-    It is if blanks stand for the missing ones, or if it may be Namibia, North America or a ticker.
-    """
-    if "" in found:
-        return True
-    if mark != "NA":
-        return False
-    others = without(pc.unique(text), MOSTLY_MISSING)
-    return bool(re.search(PLACES, folded(name))) or some(pc.match_substring_regex(others, "^[A-Z]{2,5}$"))
+
+def infer_types(
+    columns: dict[str, ArrowColumn], reading: Reading, separator: str, decimal: str | None
+) -> dict[str, ArrowColumn]:
+    """Convert columns of text to the types that they hold. Any that are floats already were parsed with `decimal`."""
+    as_written, categorical = existing_columns(columns, reading.text), existing_columns(columns, reading.categorical)
+
+    def infer(name: str) -> _Inferred:
+        column = columns[name]
+        if pa.types.is_floating(column.type):
+            return _Inferred({decimal or "": column})
+        if name in as_written:
+            return _Inferred({"": mask_missing(_unwrap_formulas(clean_text(column)), [""])})
+        return _infer_categorical(name, column, reading) if name in categorical else _infer_type(name, column, reading)
+
+    if max(map(len, columns.values()), default=0) < MIN_THREADED_ROWS:
+        inferred = {name: infer(name) for name in columns}
+    else:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:  # Arrow releases the GIL
+            inferred = dict(zip(columns, pool.map(infer, columns), strict=True))
+    _report(inferred, reading)
+    reading.zero_padded += [name for name, each in inferred.items() if each.zero_padded and name not in categorical]
+    return _choose_candidates(inferred, columns, reading, separator)
 
 
-def _respelled(name: str, typed: Typed, head: Any, reading: Reading) -> Typed:
-    """Return a column of text with its dates as 2020-01-31, if it holds nothing else."""
-    if not reading.iso_dates or not every(pc.match_substring_regex(head, r"\d")) or not every(looks_like_dates(head)):
-        return typed
-    if every(pc.match_substring_regex(head, r"^\d{4}-\d\d-\d\d")) and not every(pc.ends_with(head, "00:00:00")):
-        return typed
+def _report(inferred: dict[str, _Inferred], reading: Reading) -> None:
+    """Add the columns' warnings to `reading`, with notes on missing-value markers and magnitude suffixes."""
+    reading.warnings += [each.warning for each in inferred.values() if each.warning]
+    if marked := [name for name, each in inferred.items() if each.markers]:
+        markers = sorted({marker for each in inferred.values() for marker in each.markers})
+        reading.notes.append(f"{format_list(markers)} means missing in {format_list(marked, 3)}")
+    if scaled := [name for name, each in inferred.items() if each.has_magnitudes]:
+        reading.notes.append(
+            f"K, M, B and T mean thousands, millions, billions and trillions in {format_list(scaled, 3)}"
+        )
+
+
+def _choose_candidates(
+    inferred: dict[str, _Inferred], columns: dict[str, ArrowColumn], reading: Reading, separator: str
+) -> dict[str, ArrowColumn]:
+    """Choose each column's candidate. Columns whose decimal mark is unambiguous decide for the others."""
+    reading.decimal = _file_decimal_mark(inferred, reading)
+    used = columns if reading.numbers is None else existing_columns(columns, reading.numbers)
+    chosen = {}
+    for name, each in inferred.items():
+        ambiguous = len(each.candidates) > 1 and name in used
+        mark = _resolve_mark(name, columns[name], reading, separator) if ambiguous else next(iter(each.candidates))
+        chosen[name] = each.candidates[mark]
+    return chosen
+
+
+def _file_decimal_mark(inferred: dict[str, _Inferred], reading: Reading) -> str | None:
+    """Return the decimal mark of the unambiguous columns; `None` if they show none, or both."""
+    unambiguous = {name: each for name, each in inferred.items() if len(each.candidates) == 1}
+    first_column = {mark: name for name, each in reversed(unambiguous.items()) for mark in each.candidates if mark}
+    if len(first_column) == 2:
+        reading.warnings.append(
+            f"{first_column['.']!r} is read with a decimal point and {first_column[',']!r} with a decimal comma; "
+            f"if one of them is text, {DECIMAL_ADVICE}"
+        )
+        return None
+    if "," in first_column and reading.options.decimal is None:
+        reading.notes.append("the decimal mark is a comma")
+    return next(iter(first_column), None)
+
+
+def _resolve_mark(name: str, column: ArrowColumn, reading: Reading, separator: str) -> str:
+    """Return the decimal mark of a column like `1.234`, which fits both. Warn or raise if that is a guess."""
+    text = clean_text(column)
+    example = text.filter(pc.match_substring_regex(text, r"\d[.,]\d"))[0].as_py()
+    problem = f"{example!r} in column {name!r} may have a decimal mark or a thousands mark"
+    if reading.decimal is not None:
+        uncertain = separator == reading.decimal == "," and "," not in example  # commas go with decimal points
+    elif re.search(r"\d,\d", example):
+        raise ValueError(f"{problem}; {DECIMAL_ADVICE}")
+    else:  # semicolons go with decimal commas; elsewhere, 950 beside 1.234 suggests thousands
+        uncertain = separator == ";" or (separator in "\t| " and any_true(pc.match_substring_regex(text, r"^-?\d+$")))
+    mark = reading.decimal or "."
+    if uncertain:
+        reading.warnings.append(f"{problem}, and is read with {mark!r} for decimals; to be sure, {DECIMAL_ADVICE}")
+    return mark
+
+
+def _infer_categorical(name: str, column: ArrowColumn, reading: Reading) -> _Inferred:
+    """Infer a column's type, but keep numbers as text unless all are plain integers: 1.1 and 1.10 are two codes."""
+    inferred = _infer_type(name, column, reading)
+    if any(each.type in (pa.int64(), pa.float64()) for each in inferred.candidates.values()):
+        text = clean_text(column)
+        if not all_true(pc.match_substring_regex(mask_missing(text, MISSING_NUMBERS), r"^(?:0|-?[1-9]\d*)$")):
+            return _as_text(name, text)
+    return inferred
+
+
+def _infer_type(name: str, column: ArrowColumn, reading: Reading) -> _Inferred:
+    """Try each type in turn: on the first cells, and on the whole column only if they fit."""
+    if counts := _as_counts(column):
+        return counts
+    text = clean_text(column)
+    if any_true(pc.starts_with(text[:SAMPLE_CELLS], '="')):
+        return _as_text(name, text)
+    head = mask_missing(text[:SAMPLE_CELLS], MISSING_NUMBERS).drop_null()
+    if not len(head):
+        head = mask_missing(text, MISSING_NUMBERS).drop_null()[:SAMPLE_CELLS]
+    if not len(head):
+        blank = mask_missing(text, ALWAYS_MISSING)
+        return _Inferred({"": blank.cast(pa.float64()) if blank.null_count == len(blank) else blank})
+    return (
+        _as_numbers(name, text, head, reading.options.decimal)
+        or _as_booleans(text, head)
+        or _with_iso_dates(name, _as_text(name, text), head, reading)
+    )
+
+
+def _as_counts(column: ArrowColumn) -> _Inferred | None:
+    """The fast path for a long column of digits alone, which needs no trimming and has no missing values."""
+    if len(column) <= SAMPLE_CELLS or not all_true(pc.ascii_is_decimal(column[:SAMPLE_CELLS])):
+        return None
     try:
-        dates = parse_dates(without(typed.readings[""], MISSING_NUMBERS), reading.options.day_first)
-    except NotDates:
-        return typed
+        return None if has_leading_zeros(column) else _Inferred({"": column.cast(pa.int64())})
+    except pa.ArrowInvalid:
+        return None
+
+
+def _as_numbers(name: str, text: ArrowColumn, head: ArrowColumn, decimal: str | None) -> _Inferred | None:
+    if not (all_true(pc.ascii_is_decimal(head)) or plain_decimal_mark(head) or all_true(looks_like_numbers(head))):
+        return None
+    values = mask_missing(text, MISSING_NUMBERS)
+    suffixes: set[str] = set()
+    if not (candidates := parse_numbers(values, decimal, suffixes_seen=suffixes)):
+        return None
+    if has_leading_zeros(values):
+        return _as_text(name, text)._replace(zero_padded=True)
+    return _Inferred(candidates, has_magnitudes=bool(suffixes))
+
+
+def _as_booleans(text: ArrowColumn, head: ArrowColumn) -> _Inferred | None:
+    if not all_true(is_boolean(head)):
+        return None
+    values = mask_missing(text, MISSING_NUMBERS)
+    if not all_true(is_boolean(values.drop_null())):
+        return None
+    return _Inferred({"": pc.equal(pc.ascii_lower(values), "true")})
+
+
+def _as_text(name: str, text: ArrowColumn) -> _Inferred:
+    text = _unwrap_formulas(text)
+    marked = pc.is_in(text, pa.array(ALWAYS_MISSING + MOSTLY_MISSING))
+    if not any_true(marked):
+        return _Inferred({"": text})
+    found = pc.unique(text.filter(marked)).to_pylist()
+    markers = tuple(each for each in found if each in MOSTLY_MISSING and not _is_a_value(each, name, text, found))
+    return _Inferred({"": mask_missing(text, [*ALWAYS_MISSING, *markers])}, markers)
+
+
+def _is_a_value(marker: str, name: str, text: ArrowColumn, markers_found: list[str]) -> bool:
+    """Whether a marker like `NA` is one of a text column's values.
+
+    It is if empty cells stand for the missing ones, or if it may be a code like Namibia's.
+    """
+    if "" in markers_found:
+        return True
+    if marker != "NA":
+        return False
+    if re.search(CODE_COLUMN_NAME, normalize_name(name)):
+        return True
+    return any_true(pc.match_substring_regex(mask_missing(pc.unique(text), MOSTLY_MISSING), "^[A-Z]{2,5}$"))
+
+
+def _with_iso_dates(name: str, text: _Inferred, head: ArrowColumn, reading: Reading) -> _Inferred:
+    """Return a column of text with its dates as 2020-01-31, if it holds nothing else."""
+    if not (reading.iso_dates and all_true(pc.match_substring_regex(head, r"\d")) and all_true(looks_like_dates(head))):
+        return text
+    if all_true(pc.match_substring_regex(head, r"^\d{4}-\d\d-\d\d")) and not all_true(pc.ends_with(head, "00:00:00")):
+        return text
+    try:
+        dates = parse_dates(mask_missing(text.candidates[""], MISSING_NUMBERS), reading.options.day_first)
+    except NotDatesError:
+        return text
     except ValueError as error:
-        return typed._replace(doubt=f"column {name!r} is left as it is written: {error}")
-    doubt = dates.doubt and f"in column {name!r}, {dates.doubt}"
-    return Typed({"": iso_text(dates.local)}, doubt=doubt) if dates.utc is None else typed
+        return text._replace(warning=f"column {name!r} is left as it is written: {error}")
+    if dates.utc is not None:
+        return text
+    return _Inferred({"": iso_text(dates.local)}, warning=dates.warning and f"in column {name!r}, {dates.warning}")

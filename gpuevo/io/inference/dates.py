@@ -1,30 +1,45 @@
-"""Dates and times out of text, in the spellings that spreadsheets and data providers use."""
+"""Parsing dates and times in the formats that spreadsheets and data providers use.
+
+`pandas.to_datetime` takes one format for a column and one UTC offset, and has no 24:00 or "Sept". So patterns first
+split each cell into fields, the whole column decides the order of day, month and year, and pandas parses the result.
+"""
 
 import contextlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from gpuevo.io.frames import ArrowColumn
 
 MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
 MONTHS = {spelling: n for n, name in enumerate(MONTH_NAMES, 1) for spelling in (name, name[:3], name[:4], str(n))}
 MONTHS |= {f"0{n}": n for n in range(1, 10)}
-WORDS = {
+ABSENT = -1  # the value of a field that a date does not have
+NUMERIC_FIELDS = (
+    *("year", "quarter", "day", "first", "middle"),  # the last two are the day and the month, in an unknown order
+    *("hour", "minute", "second", "fraction", "offset_hours", "offset_minutes"),
+)
+WORD_FIELDS = {
     "month": MONTHS,
-    "half": {"am": 0, "pm": 12},
-    "sign": {"-": 0, "+": 2},  # one more than the factor, since -1 stands for no sign
+    "meridiem": {"am": 0, "pm": 12},
+    "sign": {"-": 0, "+": 2},  # one more than the factor, since -1 is ABSENT
     "zone": {"z": 0, "utc": 0, "gmt": 0},
 }
-CENTURY_TURN = 69  # as in POSIX, 68 is 2068 and 69 is 1969
+CENTURY_PIVOT = 69  # as in POSIX, 68 is 2068 and 69 is 1969
+CYCLE_YEARS, CYCLE_DAYS = 400, 146_097  # the Gregorian calendar repeats after so many
+CYCLE_START = 1800  # pandas 2 holds only the years 1678 to 2261, which include one whole cycle from here
 
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4}|\d\d)"
-CLOCK = (
+_TIME = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})\d{0,3})?)?"
-    r"[ \x{202f}]?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
+    r"[ \x{202f}]?(?P<meridiem>[ap]m)? ?(?P<zone>z|utc|gmt)?"
+    r"(?:(?P<sign>[-+])(?P<offset_hours>\d\d):?(?P<offset_minutes>\d\d)?)?"
 )
-DAYS = [
+DATE_PATTERNS = [
     r"(?P<year>\d{4})[-/.年년] ?(?P<month>\d\d?|[a-z]{3,9})[-/.月월] ?(?P<day>\d\d?)[.日일]?",
     r"(?P<first>\d\d?)[-/.] ?(?P<middle>\d\d?)[-/.] ?(?P<year>\d{4})",
     r"(?P<first>\d\d?)[-/](?P<middle>\d\d?)[-/](?P<year>\d\d)",
@@ -33,160 +48,176 @@ DAYS = [
     rf"(?P<month>[a-z]{{3,9}})\.?[-/ ]{_DAY},?[-/ ]{_YEAR}",
 ]
 # These could as well be codes, so they count only in a column that must hold dates.
-PERIODS = [
+PERIOD_PATTERNS = [
     r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
     r"(?P<year>\d{4})[-/m](?P<month>\d\d?)",
     r"(?P<month>[a-z]{3,9}|\d\d?)[-/ ](?P<year>\d{4})",
     r"(?P<year>\d{4})[- ]?q(?P<quarter>[1-4])",
 ]
 
+Fields = dict[str, np.ndarray]  # for each field, its value in each distinct date
+
 
 class Dates(NamedTuple):
-    """Times as the clock showed them, and as UTC if any came with an offset. NaT is a missing one."""
+    """Local times, the same in UTC if any came with an offset, and a warning if their format was guessed."""
 
     local: np.ndarray
     utc: np.ndarray | None = None
-    doubt: str | None = None
+    warning: str | None = None
+
+    @property
+    def instants(self) -> np.ndarray:
+        """The times to sort by."""
+        return self.local if self.utc is None else self.utc
 
 
-class NotDates(ValueError):
+class NotDatesError(ValueError):
     """The text is not all dates."""
 
 
-def _pattern(day: str) -> str:
-    return f"^{_WEEKDAY}{day}(?:(?:t|,? +){CLOCK})?$"
+def _cell_pattern(date: str) -> str:
+    return f"^{_WEEKDAY}{date}(?:(?:t|,? +){_TIME})?$"
 
 
-def looks_like_dates(text: Any, periods: bool = False) -> Any:
-    """Return which cells are shaped like a date."""
-    lower = pc.utf8_lower(text)
-    either = "|".join(DAYS + PERIODS * periods)
-    return pc.match_substring_regex(lower, _pattern(f"(?:{either})"))
+def looks_like_dates(text: ArrowColumn) -> ArrowColumn:
+    """Return which cells match one of the `DATE_PATTERNS`."""
+    return pc.match_substring_regex(pc.utf8_lower(text), _cell_pattern(f"(?:{'|'.join(DATE_PATTERNS)})"))
 
 
-def parse_dates(text: Any, day_first: bool | None, periods: bool = False) -> Dates:
-    """Return the dates in an Arrow column of trimmed text. `periods` admits months, quarters and 20200131.
+def parse_dates(text: ArrowColumn, day_first: bool | None, periods: bool = False) -> Dates:
+    """Return the dates in a column of trimmed text, with NaT for nulls. `periods` admits 2020-01, 2020Q1 and 20200131.
 
     Raises:
-        NotDates: If a cell is no date.
+        NotDatesError: If a cell is no date.
         ValueError: If nothing says whether the day, the month or the year comes first.
     """
-    with contextlib.suppress(pa.ArrowInvalid):
+    with contextlib.suppress(pa.ArrowInvalid):  # ISO 8601, which Arrow parses without leaving its own memory
         return Dates(np.asarray(text.cast(pa.timestamp("us"))))
     distinct = pc.unique(text).drop_null()
-    places = np.asarray(pc.index_in(text, distinct).fill_null(-1))
-    parts = _parts(distinct, DAYS + PERIODS * periods)
-    doubt = _settle_year(parts, distinct) if day_first is None else None
-    _settle_order(parts, distinct, day_first)
-    local, offsets = _assemble(parts, distinct)
-    gap = np.array(["NaT"], local.dtype)
-    utc = None if offsets is None else np.append(local - offsets, gap)[places]
-    return Dates(np.append(local, gap)[places], utc, doubt)
+    indices = np.asarray(pc.index_in(text, distinct).fill_null(-1))
+    fields = _extract_fields(distinct, DATE_PATTERNS + PERIOD_PATTERNS if periods else DATE_PATTERNS)
+    warning = _resolve_year(fields, distinct) if day_first is None else None
+    _resolve_day_and_month(fields, distinct, day_first)
+    local, offsets = _local_times(fields, distinct), _utc_offsets(fields)
+    missing = np.array(["NaT"], local.dtype)  # last, where the index -1 finds it
+    utc = None if offsets is None else np.append(local - offsets, missing)[indices]
+    return Dates(np.append(local, missing)[indices], utc, warning)
 
 
-def _parts(distinct: pa.Array, spellings: list[str]) -> dict[str, np.ndarray]:
-    """Return each named part of each date as a number; -1 where a date has no such part."""
-    WORDS = {
-        "month": MONTHS,
-        "half": {"am": 0, "pm": 12},
-        "sign": {"-": 0, "+": 2},
-        "zone": {"z": 0, "utc": 0, "gmt": 0},
-    }
-    names = ("year", "day", "first", "middle", "quarter", "hour", "minute", "second", "fraction", "hours", "minutes")
-    parts = {name: np.full(len(distinct), -1) for name in (*names, *WORDS)}
-    lower, waiting = pc.utf8_lower(distinct), np.arange(len(distinct))
-    for spelling in spellings:
-        if not len(waiting):
+def _extract_fields(distinct: pa.Array, patterns: list[str]) -> Fields:
+    """Return the fields of each date, by the first of `patterns` that it matches."""
+    fields = {name: np.full(len(distinct), ABSENT) for name in (*NUMERIC_FIELDS, *WORD_FIELDS)}
+    lower, unmatched = pc.utf8_lower(distinct), np.arange(len(distinct))
+    for pattern in patterns:
+        if not len(unmatched):
             break
-        found = pc.extract_regex(lower.take(waiting), _pattern(spelling))
-        fits = np.asarray(found.is_valid())
-        rows, waiting, found = waiting[fits], waiting[~fits], found.drop_null()
-        for field, cells in zip(found.type, found.flatten(), strict=True):
-            if field.name in WORDS:
-                known = WORDS[field.name]
-                places = pc.index_in(cells, pa.array(list(known), cells.type)).fill_null(-1)
-                parts[field.name][rows] = np.array([*known.values(), -1])[np.asarray(places)]
-                continue
-            digits = pc.utf8_rpad(cells, 6, "0") if field.name == "fraction" else cells
-            values = np.asarray(pc.if_else(pc.equal(digits, ""), "-1", digits).cast(pa.int64()))
-            if field.name == "year":
-                short = np.asarray(pc.utf8_length(cells)) == 2
-                values = values + short * np.where(values < CENTURY_TURN, 2000, 1900)
-            parts[field.name][rows] = values
-    if len(waiting):
-        raise NotDates(f"{distinct[waiting[0]].as_py()[:40]!r} is not a date like 2020-01-31")
-    return parts
+        groups = pc.extract_regex(lower.take(unmatched), _cell_pattern(pattern))
+        matches = np.asarray(groups.is_valid())
+        rows, unmatched, groups = unmatched[matches], unmatched[~matches], groups.drop_null()
+        for group, cells in zip(groups.type, groups.flatten(), strict=True):
+            fields[group.name][rows] = _field_values(group.name, cells)
+    if len(unmatched):
+        raise NotDatesError(f"{distinct[unmatched[0]].as_py()[:40]!r} is not a date like 2020-01-31")
+    return fields
 
 
-def _settle_year(parts: dict[str, np.ndarray], distinct: pa.Array) -> str | None:
-    """Fill in dates like 24-01-10 if their year comes first. Return a warning if it could be at either end."""
-    short = pc.match_substring_regex(pc.utf8_lower(distinct), _pattern(r"\d\d[-/.]\d\d[-/.]\d\d"))
-    if not pc.all(short).as_py():
+def _field_values(name: str, cells: pa.Array) -> np.ndarray:
+    if words := WORD_FIELDS.get(name):
+        indices = pc.index_in(cells, pa.array(list(words), cells.type)).fill_null(-1)
+        return np.array([*words.values(), ABSENT])[np.asarray(indices)]
+    digits = pc.utf8_rpad(cells, 6, "0") if name == "fraction" else cells  # as microseconds
+    values = np.asarray(pc.if_else(pc.equal(digits, ""), str(ABSENT), digits).cast(pa.int64()))
+    if name == "year":
+        return np.where(np.asarray(pc.utf8_length(cells)) == 2, _with_century(values), values)
+    return values
+
+
+def _with_century(years: np.ndarray) -> np.ndarray:
+    return years + np.where(years < CENTURY_PIVOT, 2000, 1900)
+
+
+def _resolve_year(fields: Fields, distinct: pa.Array) -> str | None:
+    """Update the fields of dates like 24-01-10 if their year comes first. Return a warning if that was a guess.
+
+    Of the orders that give valid dates, the one that sorts them over the shortest span is chosen.
+    """
+    two_digit = pc.match_substring_regex(pc.utf8_lower(distinct), _cell_pattern(r"\d\d[-/.]\d\d[-/.]\d\d"))
+    if not pc.all(two_digit).as_py():
         return None
-    first, middle = parts["first"], parts["middle"]
-    year = first + np.where(first < CENTURY_TURN, 2000, 1900)
+    first, middle, last = fields["first"], fields["middle"], fields["year"] % 100
     orders = {
-        "year": {"year": year, "month": middle, "day": parts["year"] % 100, "first": np.full_like(first, -1)},
+        "year": {"year": _with_century(first), "month": middle, "day": last},
         "day": {"month": middle, "day": first},
         "month": {"month": first, "day": middle},
     }
     valid = {}
-    for order, fields in orders.items():
-        with contextlib.suppress(NotDates):
-            valid[order] = _assemble(parts | fields, distinct)[0]
+    for order, changes in orders.items():
+        with contextlib.suppress(NotDatesError):
+            valid[order] = _local_times(fields | changes, distinct)
     if "year" not in valid or (len(valid) > 1 and all((times == valid["year"]).all() for times in valid.values())):
         return None
-    spans = {
-        order: np.ptp(times)
-        for order, times in valid.items()
-        if len(valid) == 1 or (times[1:] >= times[:-1]).all() or (times[1:] <= times[:-1]).all()
-    }
+    spans = {order: np.ptp(times) for order, times in valid.items() if len(valid) == 1 or _is_monotonic(times)}
     best = [order for order, span in spans.items() if span == min(spans.values())]
     example = repr(distinct[0].as_py())
     advice = "write the years in four digits or, if they are last, give --day-first or --month-first (day_first=)"
     if not best or ("year" in best and len(best) > 1):
         raise ValueError(f"{example} may have the year first or last; {advice}")
     if best == ["year"]:
-        parts |= orders["year"] | {"middle": np.full_like(first, -1)}
+        fields |= orders["year"] | dict.fromkeys(("first", "middle"), np.full_like(first, ABSENT))
     return f"dates like {example} are read with the {best[0]} first; to be sure, {advice}"
 
 
-def _settle_order(parts: dict[str, np.ndarray], distinct: pa.Array, day_first: bool | None) -> None:
-    """Fill in the day and month of dates like 03/04/2020."""
-    first, middle = parts["first"], parts["middle"]
+def _is_monotonic(times: np.ndarray) -> bool:
+    return bool((times[1:] >= times[:-1]).all() or (times[1:] <= times[:-1]).all())
+
+
+def _resolve_day_and_month(fields: Fields, distinct: pa.Array, day_first: bool | None) -> None:
+    """Fill in the day and the month of dates like 03/04/2020. Without `day_first`, a number above 12 must decide."""
+    first, middle = fields["first"], fields["middle"]
     if day_first is None:
-        days, months = first > 12, middle > 12
-        if days.any() and months.any():
-            one, other = (distinct[int(where.argmax())].as_py() for where in (days, months))
-            raise NotDates(f"{one!r} and {other!r} cannot both be dates; write them all one way")
-        if not days.any() and not months.any() and (first != middle).any():
+        day_is_first, day_is_middle = first > 12, middle > 12
+        if day_is_first.any() and day_is_middle.any():
+            one, other = (distinct[int(where.argmax())].as_py() for where in (day_is_first, day_is_middle))
+            raise NotDatesError(f"{one!r} and {other!r} cannot both be dates; write them all one way")
+        if not day_is_first.any() and not day_is_middle.any() and (first != middle).any():
             raise ValueError(
                 f"{distinct[int((first != middle).argmax())].as_py()!r} may have the day or the month first; "
                 "give --day-first or --month-first (day_first=True or False)"
             )
-        day_first = bool(days.any())
-    parts["day"] = np.where(first >= 0, first if day_first else middle, parts["day"])
-    parts["month"] = np.where(first >= 0, middle if day_first else first, parts["month"])
+        day_first = bool(day_is_first.any())
+    day, month = (first, middle) if day_first else (middle, first)
+    fields["day"] = np.where(first == ABSENT, fields["day"], day)
+    fields["month"] = np.where(first == ABSENT, fields["month"], month)
 
 
-def _assemble(parts: dict[str, np.ndarray], distinct: pa.Array) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return the local times, and their offsets from UTC if any has one."""
-    month = np.where(parts["quarter"] > 0, 3 * parts["quarter"] - 2, parts["month"])
-    day = np.where(parts["day"] < 0, 1, parts["day"])
-    hour, minute, second, fraction, hours, minutes = (
-        np.maximum(parts[name], 0) for name in ("hour", "minute", "second", "fraction", "hours", "minutes")
-    )
-    hour = np.where((parts["half"] >= 0) & (hour <= 12), hour % 12 + parts["half"], hour)
-    months = ((parts["year"] - 1970) * 12 + month - 1).astype("M8[M]")
-    days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
-    wrong = (month < 1) | (month > 12) | (days.astype("M8[M]") != months) | (parts["year"] < 1)
-    wrong |= (hour * 60 + minute > 24 * 60) | (minute > 59) | (second > 59)
-    if wrong.any():
-        raise NotDates(f"{distinct[int(wrong.argmax())].as_py()!r} is not in the calendar")
-    local = days + (((hour * 60 + minute) * 60 + second) * 10**6 + fraction).astype("m8[us]")
-    if (parts["sign"] < 0).all() and (parts["zone"] < 0).all():
-        return local, None
-    return local, ((parts["sign"] - 1) * (hours * 60 + minutes)).astype("m8[m]")
+def _local_times(fields: Fields, distinct: pa.Array) -> np.ndarray:
+    """Return the local times as datetime64[us], or raise a NotDatesError for one that does not exist."""
+    days = _calendar_days(fields)
+    hour, minute, second, fraction = (np.maximum(fields[name], 0) for name in ("hour", "minute", "second", "fraction"))
+    hour = np.where((fields["meridiem"] != ABSENT) & (hour <= 12), hour % 12 + fields["meridiem"], hour)
+    invalid = np.isnat(days) | (fields["year"] < 1) | (hour * 60 + minute > 24 * 60) | (minute > 59) | (second > 59)
+    if invalid.any():
+        raise NotDatesError(f"{distinct[int(invalid.argmax())].as_py()!r} is not in the calendar")
+    return days + (((hour * 60 + minute) * 60 + second) * 10**6 + fraction).astype("m8[us]")
+
+
+def _calendar_days(fields: Fields) -> np.ndarray:
+    """Return the days as datetime64[D], with NaT for those that do not exist. A period gives its first day."""
+    month = np.where(fields["quarter"] == ABSENT, np.maximum(fields["month"], 0), 3 * fields["quarter"] - 2)
+    day = np.where(fields["day"] == ABSENT, 1, fields["day"])
+    # Whole cycles are taken out and put back, so that pandas 2 too reads the 31/12/9999 of a database export.
+    cycles, year = np.divmod(fields["year"] - CYCLE_START, CYCLE_YEARS)
+    indices, compact = pd.factorize((CYCLE_START + year) * 10_000 + month * 100 + day)
+    days = pd.to_datetime(compact.astype(str), format="%Y%m%d", errors="coerce").to_numpy("M8[D]")
+    return days[indices] + (cycles * CYCLE_DAYS).astype("m8[D]")
+
+
+def _utc_offsets(fields: Fields) -> np.ndarray | None:
+    """Return each time's offset from UTC; `None` if none has an offset or a zone."""
+    if (fields["sign"] == ABSENT).all() and (fields["zone"] == ABSENT).all():
+        return None
+    minutes = np.maximum(fields["offset_hours"], 0) * 60 + np.maximum(fields["offset_minutes"], 0)
+    return ((fields["sign"] - 1) * minutes).astype("m8[m]")
 
 
 def iso_text(times: np.ndarray) -> pa.Array:

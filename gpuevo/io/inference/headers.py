@@ -1,6 +1,7 @@
-"""Whether a row names the columns under it."""
+"""Deciding whether a row is a header, by comparing each of its cells with the column below."""
 
 import collections
+import enum
 import functools
 import itertools
 import re
@@ -10,92 +11,109 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuevo.io.inference.cells import MISSING_NUMBERS
+from gpuevo.io.inference.cells import MISSING_NUMBERS, is_boolean
 from gpuevo.io.inference.dates import looks_like_dates
 from gpuevo.io.inference.numbers import looks_like_numbers
-from gpuevo.io.names import folded
+from gpuevo.io.names import normalize_name
 
-USUAL_NAMES = {"id", "name", "label", "class", "target", "category", "type", "item", "order", "date", "country"}
-STUDIED_COLUMNS = 500
-MISSING = frozenset(MISSING_NUMBERS)
+COMMON_NAMES = {"id", "name", "label", "class", "target", "category", "type", "item", "order", "date", "country"}
+SAMPLE_COLUMNS = 500  # more add time, and no evidence
+MAX_TYPED_LENGTH = 60  # no number or date is this long
+YEARS = range(1800, 2201)  # which may name columns
+MISSING_MARKERS = frozenset(MISSING_NUMBERS)
 
 Row = Sequence[str]
 
 
-class Verdict(NamedTuple):
+class HeaderGuess(NamedTuple):
+    """Whether a row is a header, and whether the evidence is clear enough to need no warning."""
+
     is_header: bool
-    sure: bool
+    confident: bool
 
 
-def values_among(rows: Sequence[Row]) -> set[str]:
+class _Evidence(enum.Enum):
+    """What one cell of a row suggests."""
+
+    NAME = enum.auto()  # text above typed cells, or a well-known name: a header
+    OUTLIER = enum.auto()  # text unlike the text below: weakly, a header
+    REPEATED = enum.auto()  # text that occurs below too: weakly, data
+    TYPED = enum.auto()  # a typed cell above others: data
+    NONE = enum.auto()
+
+
+def typed_cells(rows: Sequence[Row]) -> set[str]:
     """Return the cells that are a number, a date or a Boolean, which a column's name seldom is."""
-    cells = pa.array({cell for row in rows for cell in row[:STUDIED_COLUMNS] if len(cell) < 60}, pa.string())
-    booleans = pc.is_in(pc.ascii_lower(cells), pa.array(["true", "false"]))
-    kinds = (looks_like_numbers(cells), looks_like_dates(cells), booleans)
+    distinct = {cell for row in rows for cell in row[:SAMPLE_COLUMNS] if len(cell) < MAX_TYPED_LENGTH}
+    cells = pa.array(distinct, pa.string())
+    kinds = (looks_like_numbers(cells), looks_like_dates(cells), is_boolean(cells))
     return set(cells.filter(functools.reduce(pc.or_, kinds)).to_pylist())
 
 
 def _columns(row: Row, below: Sequence[Row]) -> list[tuple[str, list[str]]]:
-    """Return each cell of `row` with the cells under it that are not missing."""
-    others = [each for each in below if each != row or len(row) == 1]  # joined files repeat their header
-    rows = [each[:STUDIED_COLUMNS] for each in (row, *others)]
-    columns = itertools.zip_longest(*rows, fillvalue="")
-    return [(top, [cell for cell in cells if cell not in MISSING]) for top, *cells in columns]
+    """Return each cell of `row` that is not missing, with the cells under it that are not missing."""
+    others = [each for each in below if each != row or len(row) == 1]  # concatenated files repeat their header
+    columns = itertools.zip_longest(*(each[:SAMPLE_COLUMNS] for each in (row, *others)), fillvalue="")
+    return [
+        (top, [cell for cell in cells if cell not in MISSING_MARKERS])
+        for top, *cells in columns
+        if top not in MISSING_MARKERS
+    ]
 
 
-def _mostly(cells: list[str], values: set[str]) -> bool:
-    return sum(cell in values for cell in cells) > len(cells) / 2
+def mostly_typed(cells: Sequence[str], typed: set[str]) -> bool:
+    """Whether over half of `cells` are in `typed`."""
+    return sum(cell in typed for cell in cells) > len(cells) / 2
 
 
-def judge(row: Row, below: Sequence[Row], values: set[str], expected: Collection[str] = ()) -> Verdict:
-    """Say whether `row` is a header. `values` is from `values_among`, and `expected` are folded names."""
-    signs: collections.Counter[str] = collections.Counter()
-    for top, cells in _columns(row, below):
-        if top in MISSING:
-            continue
-        if top in values:
-            signs["value" if not cells or _mostly(cells, values) else "nothing"] += 1
-        elif _mostly(cells, values):
-            signs["name over values"] += 1
-        elif top in cells:
-            signs["recurs"] += 1
-        elif folded(top) in expected or folded(top) in USUAL_NAMES:
-            signs["known name"] += 1
-        else:
-            signs["stands out" if not cells or _stands_out(top, cells) else "nothing"] += 1
-
-    names, like_data = signs["name over values"] + signs["known name"], signs["value"] + signs["recurs"]
+def guess_header(row: Row, below: Sequence[Row], typed: set[str], expected: Collection[str] = ()) -> HeaderGuess:
+    """Guess whether `row` is a header. `typed` is from `typed_cells`, and `expected` are normalised names."""
+    votes = collections.Counter(_evidence(top, cells, typed, expected) for top, cells in _columns(row, below))
+    names, outliers = votes[_Evidence.NAME], votes[_Evidence.OUTLIER]
+    repeated, values = votes[_Evidence.REPEATED], votes[_Evidence.TYPED]
     if names:
-        return Verdict(True, sure=like_data <= names or (_counts_up(row) and not signs["recurs"]))
-    if signs["value"]:
-        if _counts_up(row) and not any(_counts_up(each) for each in below[:5]):  # years, or pandas' 0, 1, 2
-            return Verdict(True, sure=False)
-        return Verdict(False, sure=signs["stands out"] <= signs["recurs"])
-    if signs["recurs"]:
-        return Verdict(signs["recurs"] <= signs["stands out"], sure=signs["recurs"] > max(2 * signs["stands out"], 0))
-    return Verdict(True, sure=signs["stands out"] > 0)
+        return HeaderGuess(True, confident=values + repeated <= names or (_is_sequence(row) and not repeated))
+    if values:
+        if _is_sequence(row) and not any(_is_sequence(each) for each in below[:5]):  # years, or pandas' 0, 1, 2
+            return HeaderGuess(True, confident=False)
+        return HeaderGuess(False, confident=outliers <= repeated)
+    if repeated:
+        return HeaderGuess(repeated <= outliers, confident=repeated > 2 * outliers)
+    return HeaderGuess(True, confident=outliers > 0)
 
 
-def _stands_out(top: str, cells: list[str]) -> bool:
+def _evidence(top: str, cells: list[str], typed: set[str], expected: Collection[str]) -> _Evidence:
+    if top in typed:
+        return _Evidence.TYPED if not cells or mostly_typed(cells, typed) else _Evidence.NONE
+    if mostly_typed(cells, typed):
+        return _Evidence.NAME
+    if top in cells:
+        return _Evidence.REPEATED
+    if normalize_name(top) in expected or normalize_name(top) in COMMON_NAMES:
+        return _Evidence.NAME
+    return _Evidence.OUTLIER if not cells or _is_outlier(top, cells) else _Evidence.NONE
+
+
+def _is_outlier(top: str, cells: list[str]) -> bool:
     """Whether `top`, which is none of `cells`, is unlikely to be another of their kind."""
     if len(set(cells)) <= len(cells) / 2:
         return True
-    traits = (len, str.isupper, str.islower, lambda cell: bool(re.search(r"\d", cell)))
-    return any(len(alike := set(map(trait, cells))) == 1 and trait(top) not in alike for trait in traits)
+    features = (len, str.isupper, str.islower, lambda cell: bool(re.search(r"\d", cell)))
+    return any(len(seen := set(map(feature, cells))) == 1 and feature(top) not in seen for feature in features)
 
 
-def _counts_up(row: Row) -> bool:
-    """Whether a row's whole numbers are 0, 1, 2, ... or 1, 2, 3, ..., or years in even steps."""
+def _is_sequence(row: Row) -> bool:
+    """Whether a row's integers are 0, 1, 2, ... or 1, 2, 3, ..., or years in even steps."""
     numbers = [int(cell) for cell in row if re.fullmatch(r"[0-9]{1,4}", cell)]
     steps = {later - earlier for earlier, later in itertools.pairwise(numbers)}
     if len(steps) != 1 or any(re.fullmatch(r"-?[\d.,]+", cell) and not cell.isdigit() for cell in row):
         return False
-    return (steps == {1} and numbers[0] <= 1 and len(numbers) > 2) or (min(numbers) >= 1800 and max(numbers) <= 2200)
+    return (steps == {1} and numbers[0] <= 1 and len(numbers) > 2) or all(number in YEARS for number in numbers)
 
 
-def holds_units(row: Row, below: Sequence[Row], values: set[str]) -> bool:
+def holds_units(row: Row, below: Sequence[Row], typed: set[str]) -> bool:
     """Whether a row under the header has no number, but words like `kg` over columns of numbers."""
-    tops = [(top, len(cells) > 2 and set(cells) <= values) for top, cells in _columns(row, below) if top not in MISSING]
-    units = {top for top, over_values in tops if over_values}
-    only_units = len(row) > 1 and all(over_values for _, over_values in tops)
-    return len(units) > (not only_units) and values.isdisjoint(row[:STUDIED_COLUMNS])
+    tops = [(top, len(cells) > 2 and set(cells) <= typed) for top, cells in _columns(row, below)]
+    units = {top for top, over_typed in tops if over_typed}
+    only_units = len(row) > 1 and all(over_typed for _, over_typed in tops)
+    return len(units) >= (1 if only_units else 2) and typed.isdisjoint(row[:SAMPLE_COLUMNS])

@@ -1,21 +1,26 @@
-"""Numbers out of text: with decimal commas, thousands marks, currency signs, percent signs and sizes like 3.5M."""
+"""Parsing numbers with decimal commas, thousands separators, currency signs, percent signs and suffixes like 3.5M."""
 
 import contextlib
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-HEAD = 200  # cells that are tried before a whole column is
-POWERS = {"%": "e-2", "k": "e3", "m": "e6", "b": "e9", "t": "e12"}
+from gpuevo.io.frames import ArrowColumn, all_true, any_true
+
+SAMPLE_CELLS = 200  # tried before a whole column is, since a cast that fails is slow
+# Suffixes are applied as exponents, so that 0.71% is exactly the float that 0.0071 is.
+EXPONENTS = {"%": "e-2", "k": "e3", "m": "e6", "b": "e9", "t": "e12"}
+
+# The ways to parse one column, by the decimal mark that each assumes. The key is "" if no mark is assumed.
+Candidates = dict[str, ArrowColumn]
 
 _SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
 _MINUS = r"\-\x{2212}\x{2013}"
 _CURRENCY = r"(?:us|r|c|a|hk)?\p{Sc}|usd|eur|gbp|chf|jpy|krw|kr\.?|zł|kč|원|円"
-_PARTS = (
+_NUMBER = (
     rf"^(?P<open>\()?(?P<sign>[+{_MINUS}])?(?:(?P<before>{_CURRENCY}){_SPACE}*(?P<inner>[({_MINUS}])?)?"
     rf"(?P<digits>[.,]?\d(?:(?:[.,'\x{{2019}}]|{_SPACE})?\d)*[.,]?|inf(?:inity)?)"
-    rf"(?:(?P<exponent>e[-+]?\d+)|{_SPACE}?(?P<power>[%kmbt]))?"
+    rf"(?:(?P<exponent>e[-+]?\d+)|{_SPACE}?(?P<suffix>[%kmbt]))?"
     rf"(?:{_SPACE}?(?P<after>{_CURRENCY}))?(?P<close>[-)])?$"
 )
 
@@ -26,102 +31,117 @@ def _digits_pattern(decimal: str) -> str:
     return rf"^(?:(?:\d*|[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+{lakhs})(?:[{decimal}]\d*)?|inf|infinity)$"
 
 
-def every(flags: Any) -> bool:
-    """Whether all of Arrow's `flags` that are not missing are true."""
-    return pc.all(flags, min_count=0).as_py()
-
-
-def some(flags: Any) -> bool:
-    return pc.any(flags, min_count=0).as_py()
-
-
-def looks_like_numbers(text: Any) -> Any:
+def looks_like_numbers(text: ArrowColumn) -> ArrowColumn:
     """Return which cells are shaped like a number, in whichever convention."""
-    return pc.match_substring_regex(pc.utf8_lower(text), _PARTS)
+    return pc.match_substring_regex(pc.utf8_lower(text), _NUMBER)
 
 
-def has_codes(text: Any) -> bool:
-    """Whether a cell starts like 007 or 0x1F, and has no decimal mark, as 09.5 has."""
+def has_leading_zeros(text: ArrowColumn) -> bool:
+    """Whether a cell is a code like 007 or 0x1F. One with a decimal mark, like 09.5, is not."""
     padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
-    if not some(padded):
+    if not any_true(padded):
         return False
     second = pc.utf8_slice_codeunits(text := text.filter(padded), 1, 2)
     codes = text.filter(pc.is_in(second, pa.array(list("0123456789xX"), second.type)))
-    return not every(pc.match_substring_regex(codes, r"^\d+[.,]\d"))
+    return not all_true(pc.match_substring_regex(codes, r"^\d+[.,]\d"))
 
 
-def plain_decimal(text: Any) -> str | None:
-    """Return the decimal mark of a column of bare fractions, if some cell shows it not to be a thousands mark."""
+def plain_decimal_mark(text: ArrowColumn) -> str | None:
+    """Return the decimal mark of a column of plain decimals, if some cell rules out a thousands separator."""
     for mark in ".,":
-        if not some(pc.match_substring(text, mark)):
+        if not any_true(pc.match_substring(text, mark)):
             continue
-        bare = rf"^-?(?:0|[1-9]\d*)?(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?$"
+        plain = rf"^-?(?:0|[1-9]\d*)?(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?$"
         grouped = rf"^-?(?:\d+|[1-9]\d?\d?[{mark}]\d{{3}})$"
-        if every(pc.match_substring_regex(text, bare)) and not every(pc.match_substring_regex(text, grouped)):
+        if all_true(pc.match_substring_regex(text, plain)) and not all_true(pc.match_substring_regex(text, grouped)):
             return mark
     return None
 
 
-def read_numbers(
-    text: Any, decimal: str | None, sizes: bool = False, prices: bool = False, suffixes: set[str] | None = None
-) -> dict[str, Any]:
-    """Return the readings of a column of trimmed text as int64 or float64, by the decimal mark that each assumes.
+def parse_numbers(
+    text: ArrowColumn,
+    decimal: str | None,
+    magnitudes: bool = False,
+    prices: bool = False,
+    suffixes_seen: set[str] | None = None,
+) -> Candidates:
+    """Parse a column of trimmed text as int64 or float64, once for each decimal mark that fits it.
 
-    There is none if it is not all numbers, and there are two for a column like `1,234`. The key is "" if no cell has
-    a mark. `5K` may be a category, so sizes count only with `sizes` or beside one with a fraction, like `1.5K`.
-    `1.8m` and `1.5t` are metres and tonnes, except in `prices`. The suffixes that were met are added to `suffixes`.
+    Args:
+        text: The column.
+        decimal: The decimal mark, if it is known.
+        magnitudes: Whether `5K` is a number. By default it is a category, except beside a fraction like `1.5K`.
+        prices: Whether `1.8m` and `1.5t` are numbers too, and not metres and tonnes. It implies `magnitudes`.
+        suffixes_seen: A set to add the column's magnitude suffixes to.
+
+    Returns:
+        No candidate if the column is not all numbers, two for a column like `1,234`, and else one.
     """
-    head = text[:HEAD].drop_null()
+    head = text[:SAMPLE_CELLS].drop_null()
     with contextlib.suppress(pa.ArrowInvalid):
-        head.cast(pa.int64())  # a cast that fails is slow
+        head.cast(pa.int64())
         return {"": text.cast(pa.int64())}
-    if decimal != "," and plain_decimal(head) == ".":
+    if decimal != "," and plain_decimal_mark(head) == ".":
         with contextlib.suppress(pa.ArrowInvalid):
             return {".": text.cast(pa.float64())}
-    if not every(looks_like_numbers(head)):
+    if not all_true(looks_like_numbers(head)):
         return {}
     distinct = pc.unique(text).drop_null()
-    places = pc.index_in(text, distinct)
-    if not prices and some(pc.match_substring_regex(distinct, rf"[\d.,]{_SPACE}?[mbt]")):
+    if not prices and any_true(pc.match_substring_regex(distinct, rf"[\d.,]{_SPACE}?[mbt]")):
         return {}
-    readings = _spelled(distinct, decimal, sizes or prices, set() if suffixes is None else suffixes)
-    return {mark: values.take(places) for mark, values in readings.items()}
+    matches = pc.extract_regex(pc.utf8_lower(distinct.cast(pa.string())), _NUMBER)
+    if matches.null_count:
+        return {}
+    groups = {group.name: cells for group, cells in zip(matches.type, matches.flatten(), strict=True)}
+    if not (_has_valid_signs(groups) and _has_consistent_units(groups, magnitudes or prices)):
+        return {}
+    if suffixes_seen is not None:
+        suffixes_seen |= set(pc.unique(groups["suffix"]).to_pylist()) - {"", "%"}
+    indices = pc.index_in(text, distinct)
+    return {mark: values.take(indices) for mark, values in _convert(groups, decimal).items()}
 
 
-def _spelled(distinct: pa.Array, decimal: str | None, sizes: bool, suffixes: set[str]) -> dict[str, pa.Array]:
-    found = pc.extract_regex(pc.utf8_lower(distinct.cast(pa.string())), _PARTS)
-    if found.null_count:
-        return {}
-    part = {field.name: cells for field, cells in zip(found.type, found.flatten(), strict=True)}
-    digits, power = part["digits"], part["power"]
-    opened = pc.or_(pc.equal(part["open"], "("), pc.equal(part["inner"], "("))
-    signs = pc.binary_join_element_wise(part["open"], part["sign"], part["inner"], part["close"], "")
-    currencies = {*pc.unique(part["before"]).to_pylist(), *pc.unique(part["after"]).to_pylist()} - {""}
-    powers = set(pc.unique(power).to_pylist())
-    marked = pc.match_substring_regex(digits, "[.,]")
-    if (
-        len(currencies) > 1
-        or ("%" in powers and len(powers) > 1)
-        or not every(pc.equal(opened, pc.equal(part["close"], ")")))
-        or not every(pc.or_(pc.less(pc.utf8_length(signs), 2), pc.equal(signs, "()")))
-        or (powers - {"", "%"} and not sizes and not some(pc.and_(marked, pc.not_equal(power, ""))))
-        or some(
-            pc.and_(pc.starts_with(digits, "inf"), pc.or_(pc.not_equal(power, ""), pc.not_equal(part["exponent"], "")))
-        )
-    ):
-        return {}
+def _signs(groups: dict[str, pa.Array]) -> pa.Array:
+    """Return all the signs and parentheses of each number, joined."""
+    return pc.binary_join_element_wise(groups["open"], groups["sign"], groups["inner"], groups["close"], "")
 
-    suffixes |= powers - {"", "%"}
-    sign = pc.if_else(pc.is_in(signs, pa.array(["", "+"])), "", "-")
-    scale = pa.array(POWERS.values()).take(pc.index_in(power, pa.array(POWERS))).fill_null("")
-    readings = {}
-    for mark in decimal or ("." + "," * some(marked)):
-        if not every(pc.match_substring_regex(digits, _digits_pattern(mark))):
+
+def _has_valid_signs(groups: dict[str, pa.Array]) -> bool:
+    """Whether each number has at most one sign, or one pair of parentheses."""
+    opened = pc.or_(pc.equal(groups["open"], "("), pc.equal(groups["inner"], "("))
+    signs = _signs(groups)
+    balanced = all_true(pc.equal(opened, pc.equal(groups["close"], ")")))
+    return balanced and all_true(pc.or_(pc.less(pc.utf8_length(signs), 2), pc.equal(signs, "()")))
+
+
+def _has_consistent_units(groups: dict[str, pa.Array], magnitudes: bool) -> bool:
+    """Whether there is at most one currency, `%` on all numbers or none, and no suffix that may be a category's."""
+    currencies = {*pc.unique(groups["before"]).to_pylist(), *pc.unique(groups["after"]).to_pylist()} - {""}
+    suffixes = set(pc.unique(groups["suffix"]).to_pylist())
+    if len(currencies) > 1 or ("%" in suffixes and len(suffixes) > 1):
+        return False
+    has_suffix = pc.not_equal(groups["suffix"], "")
+    if suffixes - {"", "%"} and not magnitudes:
+        has_fraction = pc.match_substring_regex(groups["digits"], "[.,]")
+        if not any_true(pc.and_(has_fraction, has_suffix)):
+            return False
+    is_scaled = pc.or_(has_suffix, pc.not_equal(groups["exponent"], ""))
+    return not any_true(pc.and_(pc.starts_with(groups["digits"], "inf"), is_scaled))
+
+
+def _convert(groups: dict[str, pa.Array], decimal: str | None) -> Candidates:
+    """Rewrite the numbers in plain notation and cast them, for each decimal mark that fits their digits."""
+    digits = groups["digits"]
+    has_mark = any_true(pc.match_substring_regex(digits, "[.,]"))
+    sign = pc.if_else(pc.is_in(_signs(groups), pa.array(["", "+"])), "", "-")
+    scale = pa.array(EXPONENTS.values()).take(pc.index_in(groups["suffix"], pa.array(EXPONENTS))).fill_null("")
+    candidates = {}
+    for mark in decimal or (".," if has_mark else "."):
+        if not all_true(pc.match_substring_regex(digits, _digits_pattern(mark))):
             continue
-        bare = pc.replace_substring(pc.replace_substring_regex(digits, rf"[^\da-z{mark}]", ""), mark, ".")
-        # The power goes in as an exponent, so that 0.71% is the very float that 0.0071 is.
-        plain = pc.binary_join_element_wise(sign, bare, part["exponent"], scale, "")
-        whole = every(pc.match_substring_regex(plain, r"^-?\d+$"))
-        with contextlib.suppress(pa.ArrowInvalid):  # a whole number beyond 64 bits is a code
-            readings[mark if some(marked) else ""] = plain.cast(pa.int64() if whole else pa.float64())
-    return readings
+        mantissa = pc.replace_substring(pc.replace_substring_regex(digits, rf"[^\da-z{mark}]", ""), mark, ".")
+        plain = pc.binary_join_element_wise(sign, mantissa, groups["exponent"], scale, "")
+        integral = all_true(pc.match_substring_regex(plain, r"^-?\d+$"))
+        with contextlib.suppress(pa.ArrowInvalid):  # an integer beyond 64 bits is a code
+            candidates[mark if has_mark else ""] = plain.cast(pa.int64() if integral else pa.float64())
+    return candidates

@@ -1,4 +1,4 @@
-"""Finding the two columns that say which row of a panel is which: its date and its series."""
+"""Finding a panel's key: the column of dates, and the column that names each row's series."""
 
 import contextlib
 import datetime
@@ -9,90 +9,98 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuevo.io.frames import arrow_text, is_text
+from gpuevo.io.frames import any_true, arrow_text, is_text
 from gpuevo.io.inference.dates import Dates, looks_like_dates, parse_dates
-from gpuevo.io.names import bare, find_column
+from gpuevo.io.names import alphanumeric_name, find_column
 from gpuevo.text import format_list
 
 DATE_NAMES = ("date", "datetime", "timestamp", "time", "tradedate", "ds", "dt", "datum", "fecha", "day", "period")
 STEP_NAMES = ("step", "timestep", "t", "year", "month", "week", "quarter", "hour", "cycle")
-CALENDAR = ("year", "month", "day", "hour", "minute", "second")
+CALENDAR_FIELDS = ("year", "month", "day", "hour", "minute", "second")
 SERIES_NAMES = ("series", "symbol", "ticker", "seriesid", "uniqueid", "station", "sensor", "instrument", "isin")
 # These name the series only where dates repeat.
-LOOSE_SERIES_NAMES = ("source", "id", "code", "name", "stock", "asset", "site", "device", "unit", "store", "item")
-SAMPLE = 100
+WEAK_SERIES_NAMES = ("source", "id", "code", "name", "stock", "asset", "site", "device", "unit", "store", "item")
+SAMPLE_ROWS = 100  # enough to tell whether a column holds dates
+COMPACT_DATES = (1800_01_01, 2199_12_31)  # integers in this range may be dates like 20200131
+MAX_DISTINCT_DATES = 0.9  # as a share of the rows; fewer repeats are more likely mistakes than a second series
+FEW_SERIES = 10  # so many are plausible in a short panel, even with under two rows each
 
 Columns = dict[str, pd.Series]
 
 
-class Series(NamedTuple):
-    """The sorted names of the series, and each row's place among them (-1 where it has none)."""
+class SeriesIndex(NamedTuple):
+    """The sorted names of the series, and each row's index into them (-1 where it has none)."""
 
     names: list[str]
     indices: np.ndarray
 
 
-def take_dates(columns: Columns, wanted: str | int | None, day_first: bool | None) -> tuple[Dates, list[str]]:
-    """Remove the dates from `columns`. Return them, as datetime64 or whole numbers, and the columns they were in."""
-    by_bare = {bare(name): name for name in reversed(columns)}
-    if wanted is not None:
-        name = find_column(columns, wanted, "date")
-    elif (found := _date_column(columns, by_bare)) is not None:
-        name = found
-    else:
-        parts = {part: by_bare[part] for part in CALENDAR if part in by_bare}
-        fields = pd.DataFrame({part: columns.pop(name) for part, name in parts.items()}).assign(
-            **{} if "day" in parts else {"day": 1}
-        )
-        try:
-            return Dates(pd.to_datetime(fields).to_numpy("M8[us]")), list(parts.values())
-        except (ValueError, TypeError, OverflowError):
-            raise ValueError(f"{format_list(list(parts.values()))} do not make dates; give --date (date=)") from None
+def pop_dates(columns: Columns, wanted: str | int | None, day_first: bool | None) -> tuple[Dates, list[str]]:
+    """Remove the dates from `columns`. Return them, as datetime64 or integers, and the columns they were in."""
+    by_key = {alphanumeric_name(name): name for name in reversed(columns)}
+    name = _find_date_column(columns, by_key) if wanted is None else find_column(columns, wanted, "date")
+    if name is None:
+        return _pop_calendar_fields(columns, by_key)
     try:
         dates = _as_dates(columns.pop(name), day_first)
     except ValueError as error:
         raise ValueError(f"the date column {name!r}: {error}") from None
-    clock = by_bare.get("time", name)
-    days = clock in columns and dates.utc is None and dates.local.dtype.kind == "M" and _all_midnight(dates.local)
-    if days and (times := _times_of_day(columns[clock])) is not None:
-        del columns[clock]
-        return dates._replace(local=dates.local + times), [name, clock]
+    time_name = by_key.get("time", name)
+    if time_name in columns and _are_whole_days(dates) and (times := _times_of_day(columns[time_name])) is not None:
+        del columns[time_name]
+        return dates._replace(local=dates.local + times), [name, time_name]
     return dates, [name]
 
 
-def _all_midnight(times: np.ndarray) -> bool:
+def _pop_calendar_fields(columns: Columns, by_key: dict[str, str]) -> tuple[Dates, list[str]]:
+    """Remove the columns `year`, `month` and so on, and return the dates that they make, and their names."""
+    names = {field: by_key[field] for field in CALENDAR_FIELDS if field in by_key}
+    fields = pd.DataFrame({field: columns.pop(name) for field, name in names.items()})
+    if "day" not in names:
+        fields["day"] = 1
+    try:
+        return Dates(pd.to_datetime(fields).to_numpy("M8[us]")), list(names.values())
+    except (ValueError, TypeError, OverflowError):
+        raise ValueError(f"{format_list(list(names.values()))} do not make dates; give --date (date=)") from None
+
+
+def _are_whole_days(dates: Dates) -> bool:
+    times = dates.local
+    if dates.utc is not None or times.dtype.kind != "M":
+        return False
     return bool(((times.astype("M8[D]") == times) | np.isnat(times)).all())
 
 
-def _date_column(columns: Columns, by_bare: dict[str, str]) -> str | None:
-    """Return the column of dates; `None` if they are spread over a year, a month and so on."""
+def _find_date_column(columns: Columns, by_key: dict[str, str]) -> str | None:
+    """Return the column of dates; `None` if the year, the month and so on each have their own."""
     if "date" in columns:
         return "date"
+    if "date" in by_key:
+        return by_key["date"]
     dated = [name for name, column in columns.items() if _holds_dates(column)]
-    if "date" in by_bare:
-        return by_bare["date"]
-    if len(named := [name for name in dated if bare(name) in DATE_NAMES] or dated) == 1:
-        return named[0]
-    if not dated and {"year", "month"} <= by_bare.keys():
+    if not dated and {"year", "month"} <= by_key.keys():
         return None
-    for known in (DATE_NAMES, STEP_NAMES):
-        named = named or [name for name in columns if bare(name) in known]
-    if len(named) == 1:
-        return named[0]
-    doubt = (
-        f"any of {format_list(named)} could be the date"
-        if named
-        else f"none of {format_list(list(columns))} holds dates"
-    )
-    raise ValueError(f"{doubt}; name the column of dates or steps with --date (date=)")
+    names = list(columns)
+    candidates = _named(dated, DATE_NAMES) or dated or _named(names, DATE_NAMES) or _named(names, STEP_NAMES)
+    if len(candidates) == 1:
+        return candidates[0]
+    advice = "name the column of dates or steps with --date (date=)"
+    if candidates:
+        raise ValueError(f"any of {format_list(candidates)} could be the date; {advice}")
+    raise ValueError(f"none of {format_list(names)} holds dates; {advice}")
+
+
+def _named(names: list[str], known: tuple[str, ...]) -> list[str]:
+    """Return the `names` whose letters and digits are one of `known`."""
+    return [name for name in names if alphanumeric_name(name) in known]
 
 
 def _holds_dates(column: pd.Series) -> bool:
     if column.dtype.kind in "Miufb":
         return column.dtype.kind == "M"
-    head = column.iloc[:SAMPLE].dropna().astype(object)
+    head = column.iloc[:SAMPLE_ROWS].dropna().astype(object)
     if len(head) and is_text(head):
-        return bool(pc.any(looks_like_dates(arrow_text(head))).as_py())
+        return any_true(looks_like_dates(arrow_text(head)))
     return len(head) > 0 and all(isinstance(value, datetime.date | pd.Period) for value in head)
 
 
@@ -119,10 +127,11 @@ def _as_steps(column: pd.Series) -> Dates:
     if column.isna().any():
         raise ValueError(f"it is empty in {column.isna().sum():,} rows; fill them in or remove them")
     values = column.to_numpy(getattr(column.dtype, "numpy_dtype", None))
-    if values.dtype.kind != "i" and (odd := ~(np.abs(values) < 2**63) | (np.floor(values) != values)).any():
-        raise ValueError(f"{values[odd][0]} is neither a date nor a whole number; number the steps, or give dates")
+    if values.dtype.kind != "i" and (bad := ~(np.abs(values) < 2**63) | (np.floor(values) != values)).any():
+        raise ValueError(f"{values[bad][0]} is neither a date nor a whole number; number the steps, or give dates")
     values = values.astype(np.int64, copy=False)
-    if len(values) and values.min() >= 1800_01_01 and values.max() <= 2199_12_31:
+    earliest, latest = COMPACT_DATES
+    if len(values) and values.min() >= earliest and values.max() <= latest:
         with contextlib.suppress(ValueError):
             return parse_dates(pa.array(values).cast(pa.string()), None, periods=True)
     return Dates(values)
@@ -140,45 +149,62 @@ def _times_of_day(column: pd.Series) -> np.ndarray | None:
     return None if np.isnat(times).all() else times - np.datetime64("1970-01-01")
 
 
-def as_series(column: pd.Series) -> Series:
+def index_series(column: pd.Series) -> SeriesIndex:
     """Return a column's values as the names of series."""
     try:
-        places, distinct = column.factorize()
+        codes, distinct = column.factorize()
     except (TypeError, NotImplementedError):
         raise ValueError(f"column {column.name!r} holds lists or other nested values") from None
     texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() for v in distinct.tolist()]
     names = sorted(set(texts) - {""})
-    place_of = {name: place for place, name in enumerate(names)}
-    return Series(names, np.array([*(place_of.get(text, -1) for text in texts), -1], np.int32)[places])
+    index_of = {name: index for index, name in enumerate(names)}
+    return SeriesIndex(names, np.array([*(index_of.get(text, -1) for text in texts), -1], np.int32)[codes])
 
 
-def series_column(columns: Columns, wanted: str | int | None, dates: np.ndarray) -> str | None:
+def find_series_column(columns: Columns, wanted: str | int | None, dates: np.ndarray) -> str | None:
     """Return the column that names each row's series; `None` if all rows are one series."""
     if wanted is not None:
         return find_column(columns, wanted, "series")
     if "series" in columns:
         return "series"
     texts = [name for name, column in columns.items() if is_text(column)]
-    whole = [name for name, column in columns.items() if column.dtype.kind in "iu"]
-    # A sensor's column may hold its readings, so numbers are names only where dates repeat.
-    named = [name for name in texts if bare(name) in SERIES_NAMES]
+    named = _named(texts, SERIES_NAMES)
     if len(named) == 1:
         return named[0]
-    steps, distinct = pd.factorize(dates)
-    if not named and len(distinct) == len(dates):
+    date_codes, distinct_dates = pd.factorize(dates)
+    if not named and len(distinct_dates) == len(dates):
         return None
-    known = SERIES_NAMES + LOOSE_SERIES_NAMES
-    named = named or [name for name in texts + whole if bare(name) in known or bare(name).removesuffix("id") in known]
-    # One date entered twice is a mistake, not a sign that some column of text parts the rows.
-    candidates = named + [name for name in texts if name not in named and len(distinct) <= 0.9 * len(dates)]
-    fitting, plausible = {}, []
-    for name in candidates:
-        places, values = columns[name].factorize()
-        if len(values) <= max(len(dates) / 2, min(len(dates) - 1, 10)) or len(distinct) == 1:  # not a row's id
+    # Integers are candidates only now that dates repeat: a column named `sensor` may hold measurements.
+    integers = [name for name, column in columns.items() if column.dtype.kind in "iu"]
+    named = named or [name for name in texts + integers if _may_name_series(name)]
+    others = [name for name in texts if name not in named]
+    if len(distinct_dates) > MAX_DISTINCT_DATES * len(dates):
+        others = []
+    return _choose_series_column(columns, named, others, date_codes, len(distinct_dates))
+
+
+def _may_name_series(name: str) -> bool:
+    key = alphanumeric_name(name)
+    return not {key, key.removesuffix("id")}.isdisjoint(SERIES_NAMES + WEAK_SERIES_NAMES)
+
+
+def _choose_series_column(
+    columns: Columns, named: list[str], others: list[str], date_codes: np.ndarray, date_count: int
+) -> str | None:
+    """Return the candidate that makes a unique key with the date, preferring one of `named`.
+
+    If none does, return the first that is not a row identifier, so that the error about repeats names a series.
+    """
+    rows = len(date_codes)
+    max_series = max(rows / 2, min(rows - 1, FEW_SERIES))
+    plausible, keys = [], {}
+    for name in named + others:
+        codes, values = columns[name].factorize()
+        if len(values) <= max_series or date_count == 1:
             plausible.append(name)
-            if pd.Index((places + 1) * (len(distinct) + 1) + steps).is_unique:
-                fitting[name] = places
-    choices = [name for name in fitting if name in named] or list(fitting)
-    if any(not np.array_equal(fitting[name], fitting[choices[0]]) for name in choices):
+            if pd.Index((codes + 1) * (date_count + 1) + date_codes).is_unique:
+                keys[name] = codes
+    choices = [name for name in keys if name in named] or list(keys)
+    if any(not np.array_equal(keys[name], keys[choices[0]]) for name in choices):
         raise ValueError(f"any of {format_list(choices)} could name the series; choose one with --series (series=)")
     return next(iter(choices + plausible), None)

@@ -1,14 +1,14 @@
-"""Giving the columns of a provider's price history their usual names."""
+"""Mapping the column names of data providers' price histories to open, high, low, close and volume."""
 
 from collections.abc import Iterable
 
 import pandas as pd
 
-from gpuevo.io.names import bare
+from gpuevo.io.names import alphanumeric_name
 from gpuevo.text import format_list
 
 PRICES = ("open", "high", "low", "close", "volume")
-SPELLINGS = {
+ALIASES = {
     "open": ("open", "openprice", "openingprice"),
     "high": ("high", "highprice"),
     "low": ("low", "lowprice"),
@@ -17,41 +17,42 @@ SPELLINGS = {
     "adjusted": ("adjclose", "adjustedclose", "closeadj", "closeadjusted"),
 }
 # Only beside an open, a high and a low are these the close.
-LOOSE_CLOSES = ("price", "last", "lastprice")
+FALLBACK_CLOSE_NAMES = ("price", "last", "lastprice")
 
 
 def price_columns(names: Iterable[str]) -> dict[str, str]:
-    """Return the column that plays each part of a price history, with "adjusted" for an adjusted close."""
-    spelled = [(name, bare(name)) for name in names]
+    """Return the column for each role in a price history, with "adjusted" for an adjusted close."""
+    keys = [(name, alphanumeric_name(name)) for name in names]
     found: dict[str, str] = {}
-    for part, spellings in SPELLINGS.items():
-        if part == "close" and {"open", "high", "low"} <= found.keys():
-            spellings += () if any(spelling in spellings for _, spelling in spelled) else LOOSE_CLOSES
-        fitting = [name for name, spelling in spelled if spelling in spellings]
-        if len(fitting) > 1 and part not in fitting:
-            raise ValueError(f"any of {format_list(fitting)} could be the {part}; rename or remove all but one")
-        if fitting:
-            found[part] = part if part in fitting else fitting[0]
+    for role, aliases in ALIASES.items():
+        absent = not any(key in aliases for _, key in keys)
+        if absent and role == "close" and {"open", "high", "low"} <= found.keys():
+            aliases = FALLBACK_CLOSE_NAMES
+        matches = [name for name, key in keys if key in aliases]
+        if len(matches) > 1 and role not in matches:
+            raise ValueError(f"any of {format_list(matches)} could be the {role}; rename or remove all but one")
+        if matches:
+            found[role] = role if role in matches else matches[0]
     return found
 
 
 def with_price_names(
-    values: dict[str, pd.Series], adjusted: bool | None, notes: list[str], doubts: list[str]
+    values: dict[str, pd.Series], adjusted: bool | None, notes: list[str], warnings: list[str]
 ) -> dict[str, pd.Series]:
-    """Return `values` with the prices first, under their usual names, and one close."""
+    """Return `values` with the prices first, under their standard names, and one close."""
     found = price_columns(values)
-    prices = {part: values[name] for part, name in found.items()}
+    prices = {role: values[name] for role, name in found.items()}
     if "adjusted" in found and "close" in found:
-        plain, fitted = found["close"], found["adjusted"]
+        close, adjusted_close = found["close"], found["adjusted"]
         if adjusted:
             factor = prices["adjusted"] / prices["close"].where(prices["close"] != 0)
-            prices |= {part: prices[part] * factor for part in ("open", "high", "low") if part in prices}
+            prices |= {role: prices[role] * factor for role in ("open", "high", "low") if role in prices}
             prices["close"] = prices["adjusted"]
-            notes.append(f"close is {fitted!r}, not {plain!r}, and the other prices are scaled to match")
+            notes.append(f"close is {adjusted_close!r}, not {close!r}, and the other prices are scaled to match")
         else:
-            notes.append(f"close is {plain!r}, not {fitted!r}")
+            notes.append(f"close is {close!r}, not {adjusted_close!r}")
             if adjusted is None:
-                doubts.append(f"{notes[-1]}; --adjusted or --no-adjusted (adjusted=True or False) chooses")
+                warnings.append(f"{notes[-1]}; --adjusted or --no-adjusted (adjusted=True or False) chooses")
     elif "adjusted" in found:
         if adjusted is False:
             raise ValueError(f"the only close is {found['adjusted']!r}; leave out --no-adjusted (adjusted=False)")
@@ -61,9 +62,9 @@ def with_price_names(
         if found["close"] != "close":
             notes.append(f"close is {found['close']!r}")
         if adjusted:
-            doubts.append(f"there is no adjusted close, so {found['close']!r} is used as it is")
+            warnings.append(f"there is no adjusted close, so {found['close']!r} is used as it is")
     notes += [
-        f"{part} is {name!r}" for part, name in found.items() if part in PRICES and part not in ("close", name.lower())
+        f"{role} is {name!r}" for role, name in found.items() if role in PRICES and role not in ("close", name.lower())
     ]
     others = {name: column for name, column in values.items() if name not in found.values()}
-    return {part: prices[part] for part in PRICES if part in prices} | others
+    return {role: prices[role] for role in PRICES if role in prices} | others

@@ -24,7 +24,7 @@ def test_the_summary_counts_rows_columns_and_classes():
         "Kind has 2 classes: 1 (2), 2 (1)",
         "left out 1 row with no Kind, d (--drop); the decimal mark is a comma",
     ]
-    assert (list(task.X), task.categorical, task.doubts) == (["a", "b", "c"], ["c"], [])
+    assert (list(task.X), task.categorical, task.warnings) == (["a", "b", "c"], ["c"], [])
 
 
 @pytest.mark.parametrize(
@@ -44,9 +44,9 @@ def test_the_summary_counts_rows_columns_and_classes():
 def test_a_column_that_no_model_should_test_is_left_out_unless_asked_for(name, values, reason):
     task = understand(led_by(name, values), "label", [], [], [])
     assert (task.left_out, list(task.X)) == ({name: reason}, list(X))
-    assert [doubt.startswith(f"left out column {name!r}") for doubt in task.doubts] == [True]
+    assert [message.startswith(f"left out column {name!r}") for message in task.warnings] == [True]
     assert name in understand(led_by(name, values), "label", [], ["0"], []).X
-    assert understand(led_by(name, values), "label", ["0"], [], []).doubts == []
+    assert understand(led_by(name, values), "label", ["0"], [], []).warnings == []
     if reason != "dates":
         assert name in understand(led_by(name, values), "label", [], [], ["0"]).X
 
@@ -61,9 +61,9 @@ def test_a_column_that_no_model_should_test_is_left_out_unless_asked_for(name, v
         ("year", ROWS + 1600),
     ],
 )
-def test_an_ordinary_column_is_used_without_a_word(name, values):
+def test_an_ordinary_column_is_used_without_a_warning(name, values):
     task = understand(led_by(name, values), "label", [], [], [])
-    assert (task.left_out, task.doubts) == ({}, [])
+    assert (task.left_out, task.warnings) == ({}, [])
 
 
 CODES = Y.factorize()[0]
@@ -79,14 +79,16 @@ CODES = Y.factorize()[0]
         (CODES + 1.3 * RNG.random(len(ROWS)), False),
     ],
 )
-def test_a_column_that_gives_the_target_away_is_warned_of(values, leaks):
+def test_a_column_that_leaks_the_target_is_warned_of(values, leaks):
     task = understand(led_by("outcome", values), "label", [], [], [])
-    assert ["'outcome' alone gives 'label' away" in doubt for doubt in task.doubts] == [True] * leaks
+    assert ["'outcome' alone predicts 'label' almost perfectly" in message for message in task.warnings] == (
+        [True] if leaks else []
+    )
     assert "outcome" in task.X
 
 
 def test_values_typed_in_two_ways_are_warned_of():
     frame = pd.DataFrame({"colour": ["red", "Red.", "red"], "label": ["yes", "no", "YES"]})
-    first, second = understand(frame, "label", [], [], []).doubts
+    first, second = understand(frame, "label", [], [], []).warnings
     assert "both 'YES' and 'yes'" in first
     assert "both 'red' and 'Red.'" in second

@@ -1,4 +1,4 @@
-"""Delimited text row by row, with line numbers: slow, but it takes ragged rows and says where a fault is."""
+"""A row-by-row parser of delimited text. It is slower than Arrow's, but accepts ragged rows and knows line numbers."""
 
 import contextlib
 import csv
@@ -10,7 +10,9 @@ from typing import NamedTuple
 from gpuevo.io import limits
 from gpuevo.io.limits import Bytes
 
-NO_SEPARATOR = "\x1f"  # that of a table with one column
+NO_SEPARATOR = "\x1f"  # ASCII's unit separator, which text does not hold: for a table of one column
+READ_BLOCK_BYTES = 2**16  # small, since most callers want only the first rows
+WRITE_BLOCK_CHARACTERS = 2**20  # written between two checks of the size limit
 
 
 class Record(NamedTuple):
@@ -23,36 +25,38 @@ class Record(NamedTuple):
 
     @property
     def filled(self) -> int:
+        """The number of cells that are not empty."""
         return len(self.cells) - self.cells.count("")
 
 
-class OpenQuote(ValueError):
+class UnclosedQuoteError(ValueError):
     """A quoted cell does not end."""
 
 
 @contextlib.contextmanager
-def long_cells() -> Iterator[None]:
-    """Let the csv module read cells as long as a line. Its limit is global, so it is put back."""
-    earlier = csv.field_size_limit(limits.LONGEST_LINE)
+def long_cells_allowed() -> Iterator[None]:
+    """Let the csv module read cells as long as a line. Its limit is global, so it is restored."""
+    previous = csv.field_size_limit(limits.MAX_LINE_BYTES)
     try:
         yield
     finally:
-        csv.field_size_limit(earlier)
+        csv.field_size_limit(previous)
 
 
 def _lines(data: Bytes, start: int, stop: int) -> Iterator[bytes]:
-    step = 2**16
+    step = READ_BLOCK_BYTES
     while start < stop:
         lines = bytes(data[start : min(start + step, stop)]).splitlines(keepends=True)
-        whole = lines if start + step >= stop else lines[:-1]
-        step *= 1 if whole else 2
-        start += sum(map(len, whole))
-        yield from whole
+        complete = lines if start + step >= stop else lines[:-1]
+        if not complete:
+            step *= 2
+        start += sum(map(len, complete))
+        yield from complete
 
 
 def records(data: Bytes, separator: str, start: int, stop: int, line: int = 1) -> Iterator[Record]:
     """Yield the rows between two offsets, empty ones too. A space as `separator` stands for any run of blanks."""
-    taken: list[str] = []
+    pending: list[str] = []
     position, ended = start, False
     padding = re.compile(rf'" +(?={re.escape(separator)}|\r|$)')
 
@@ -61,30 +65,30 @@ def records(data: Bytes, separator: str, start: int, stop: int, line: int = 1) -
         for raw in _lines(data, start, stop):
             position += len(raw)
             text = raw.decode()
-            taken.append(text.replace("\t", " ").strip() + "\n" if separator == " " else text)
-            yield taken[-1]
+            pending.append(text.replace("\t", " ").strip() + "\n" if separator == " " else text)
+            yield pending[-1]
         ended = True
 
     try:
         for cells in csv.reader(texts(), delimiter=separator, skipinitialspace=True):
-            if ended or len(taken) > 1:
-                # A stray quote swallows the rows after it, so a cell of several lines must be quoted properly.
-                unpadded = taken if separator == " " else [padding.sub('"', text) for text in taken]
+            if ended or len(pending) > 1:
+                # A stray quote would absorb the rows after it, so a cell of several lines must be quoted properly.
+                unpadded = pending if separator == " " else [padding.sub('"', text) for text in pending]
                 list(csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True))
             yield Record([cell.strip() for cell in cells], line, start, position)
-            line, start = line + len(taken), position
-            taken.clear()
+            line, start = line + len(pending), position
+            pending.clear()
     except csv.Error:
-        raise OpenQuote(f'line {line} opens a quote that is not closed; close it, or write it as ""') from None
+        raise UnclosedQuoteError(f'line {line} opens a quote that is not closed; close it, or write it as ""') from None
 
 
-def written(rows: Iterable[Iterable[str]], separator: str = ",") -> bytearray:
+def write_records(rows: Iterable[Iterable[str]], separator: str = ",") -> bytearray:
     """Return rows as delimited text in UTF-8."""
     data, text = bytearray(), io.StringIO()
     writer = csv.writer(text, delimiter=separator)
     for row in rows:
         writer.writerow(row)
-        if text.tell() > 2**20:
+        if text.tell() > WRITE_BLOCK_CHARACTERS:
             data += text.getvalue().encode(errors="replace")
             text.seek(0)
             text.truncate()
