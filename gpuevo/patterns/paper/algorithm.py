@@ -14,7 +14,7 @@ from gpuevo.engine.pytrees import take, tree_where
 from gpuevo.engine.random import split, uniform
 from gpuevo.engine.result import Metrics
 from gpuevo.engine.selection import tournament
-from gpuevo.engine.variation import make_child
+from gpuevo.engine.variation import Operator, make_child
 from gpuevo.patterns.base import PatternAlgorithm, State, metrics_of
 from gpuevo.patterns.device.series import Series, require_series
 from gpuevo.patterns.fitness import Evidence, Fitness, attractiveness
