@@ -3,7 +3,7 @@
 import math
 
 from gpuevo.bitmaps.index import shard_shape
-from gpuevo.bitmaps.layout import FEWEST_COLUMNS, FEWEST_SAMPLED, OWN_SAMPLE_ROWS, SAMPLE_ROWS, block_shape
+from gpuevo.bitmaps.layout import MIN_COLUMNS, MIN_SAMPLED, OWN_SAMPLE_ROWS, SAMPLE_ROWS, block_shape
 from gpuevo.engine.memory import format_bytes
 from gpuevo.engine.sizes import power_of_two
 from gpuevo.tables.columns import GRID
@@ -19,9 +19,9 @@ def max_tests(budget: int, row_bytes: int, rows: int, columns: int, classes: int
 
     Room is left for the search, whose temporaries take `row_bytes` for each row.
     """
-    sampled = rows if rows <= OWN_SAMPLE_ROWS else min(rows, SAMPLE_ROWS + FEWEST_SAMPLED * classes)
+    sampled = rows if rows <= OWN_SAMPLE_ROWS else min(rows, SAMPLE_ROWS + MIN_SAMPLED * classes)
     sample_words = math.prod(block_shape(sampled, classes))
-    padded = power_of_two(columns, FEWEST_COLUMNS)
+    padded = power_of_two(columns, MIN_COLUMNS)
     fixed, per_test = 32 * sample_words * (5 + 8 * padded) + 4 * GRID * padded, 4 * sample_words + 32
     # Each position has an origin, and a batch of them has codes, twice over, while the index is built.
     shape = shard_shape(*block_shape(rows, classes), columns)

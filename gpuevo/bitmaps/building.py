@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 
 from gpuevo.bitmaps import layout
 from gpuevo.bitmaps.index import CodedRows, ShardShape, build_rows, in_batches, shard_shape, whole_blocks
-from gpuevo.bitmaps.layout import FEWEST_COLUMNS, FEWEST_SAMPLED, FEWEST_TESTS, OWN_SAMPLE_ROWS, SAMPLE_ROWS
+from gpuevo.bitmaps.layout import MIN_COLUMNS, MIN_SAMPLED, MIN_TESTS, OWN_SAMPLE_ROWS, SAMPLE_ROWS
 from gpuevo.bitmaps.table import Table, Tests
 from gpuevo.engine.hosts import failing_together, gather_from_hosts, host_number
 from gpuevo.engine.sharding import from_shards, local_devices, on_mesh, replicate
@@ -27,10 +27,10 @@ def build_table(encoded: Encoded, capacity: int, budget: int, mesh: Mesh | None)
     class_rows, classes = by_host.sum(axis=0), by_host.shape[1]
     length, used_tests = int(class_rows.sum()), len(encoded.low)
     small = length <= OWN_SAMPLE_ROWS
-    columns = power_of_two(len(encoded.entries), FEWEST_COLUMNS) if small else max(len(encoded.entries), 1)
+    columns = power_of_two(len(encoded.entries), MIN_COLUMNS) if small else max(len(encoded.entries), 1)
     blocks, words = layout.block_shape(length, classes)
-    usual = min(columns * power_of_two(length, layout.FEWEST_ROWS), SMALL_INDEX // power_of_two(4 * blocks * words))
-    tests = min(power_of_two(used_tests, max(usual, FEWEST_TESTS)), capacity)
+    usual = min(columns * power_of_two(length, layout.MIN_ROWS), SMALL_INDEX // power_of_two(4 * blocks * words))
+    tests = min(power_of_two(used_tests, max(usual, MIN_TESTS)), capacity)
     test_fields = (_test_columns(encoded), encoded.low, encoded.high, encoded.mask)
     specs = np.stack([_padded(values, tests, np.uint32) for values in test_fields])
 
@@ -112,7 +112,7 @@ def _sampled_ranks(class_rows: np.ndarray, class_weight: np.ndarray, small: bool
     rng = np.random.default_rng(0)
     weight = class_rows * class_weight.astype(np.float64)
     wanted = (SAMPLE_ROWS * weight / max(weight.sum(), 1e-30)).astype(int)
-    counts = np.minimum(np.maximum(wanted, FEWEST_SAMPLED), class_rows)
+    counts = np.minimum(np.maximum(wanted, MIN_SAMPLED), class_rows)
     return [rng.choice(rows, count, False) for rows, count in zip(class_rows, counts, strict=True)]
 
 

@@ -14,7 +14,7 @@ from gpuevo.bitmaps.table import Rows
 from gpuevo.engine.sizes import ceil_div
 
 BATCH_CELLS = 2**26  # rows x columns that are sent to the device at once, on a large table
-FEWEST_BATCHES = 16  # so that one batch's codes are a small part of the memory
+MIN_BATCHES = 16  # so that one batch's codes are a small part of the memory
 BATCH_WORDS = 2**21  # of the index, worked out at once
 
 
@@ -49,7 +49,7 @@ class ShardShape(NamedTuple):
 
 def shard_shape(blocks: int, words: int, columns: int) -> ShardShape:
     """Return the shape of a shard that holds at least so many `blocks`."""
-    batches = min(max(FEWEST_BATCHES, 32 * blocks * words * columns // BATCH_CELLS), blocks)
+    batches = min(max(MIN_BATCHES, 32 * blocks * words * columns // BATCH_CELLS), blocks)
     each = ceil_div(blocks, batches)
     return ShardShape(ceil_div(blocks, each), each, words)
 

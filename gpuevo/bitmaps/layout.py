@@ -10,12 +10,12 @@ import numpy as np
 from gpuevo.engine.sizes import ceil_div, power_of_two, round_up
 
 # Smaller tables are padded up to these, so that all of scikit-learn's estimator checks share one compiled program.
-FEWEST_ROWS, FEWEST_COLUMNS, FEWEST_CLASSES, FEWEST_TESTS = 1024, 16, 4, 1024
+MIN_ROWS, MIN_COLUMNS, MIN_CLASSES, MIN_TESTS = 1024, 16, 4, 1024
 OWN_SAMPLE_ROWS = 36_000  # a table up to this size is its own sample
 SAMPLE_ROWS = 30_000  # in the sample of a larger one
-FEWEST_SAMPLED = 64  # rows of each class
+MIN_SAMPLED = 64  # rows of each class
 LARGEST_BLOCK = 2048  # words
-MOST_ROWS = 2**31 - 2**27  # positions, padding included, are int32
+MAX_ROWS = 2**31 - 2**27  # positions, padding included, are int32
 
 
 class Layout(NamedTuple):
@@ -26,14 +26,14 @@ class Layout(NamedTuple):
 
 
 def padded_classes(classes: int) -> int:
-    return power_of_two(classes, FEWEST_CLASSES) if classes <= 8 else round_up(classes, 4)
+    return power_of_two(classes, MIN_CLASSES) if classes <= 8 else round_up(classes, 4)
 
 
 def block_shape(rows: int, classes: int) -> tuple[int, int]:
     """Return the number of blocks and the words in each. It holds any split of the rows into classes."""
-    if rows > MOST_ROWS:
-        raise ValueError(f"the table has {rows:,} rows, and at most {MOST_ROWS:,} can be counted")
-    words = ceil_div(max(rows, FEWEST_ROWS), 32)
+    if rows > MAX_ROWS:
+        raise ValueError(f"the table has {rows:,} rows, and at most {MAX_ROWS:,} can be counted")
+    words = ceil_div(max(rows, MIN_ROWS), 32)
     # Padding takes up to a block for each class; this keeps it near a sixteenth of the rows.
     block = min(power_of_two(words // (16 * classes) + 1, 2) // 2, LARGEST_BLOCK)
     needed = words + block * (classes if block > 1 else padded_classes(classes))

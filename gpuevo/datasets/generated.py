@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from gpuevo.patterns.matching import truth
+from gpuevo.patterns.matching import truth_values
 from gpuevo.patterns.panel import Panel
 from gpuevo.patterns.parsing import parse
 
@@ -178,7 +178,7 @@ def panel(
             days = slice(max(day + 1 - lookback, 0), day + 1)
             starts = np.arange(series + 1) * (days.stop - days.start)
             recent = Panel(columns(days, pattern.columns), rows := np.arange(starts[-1]), (0,) * series, starts, rows)
-            returns[truth(pattern, recent)[starts[1:] - 1] == 1, day + 1 : day + 1 + horizon] += effect / horizon
+            returns[truth_values(pattern, recent)[starts[1:] - 1] == 1, day + 1 : day + 1 + horizon] += effect / horizon
     names = pd.array([f"S{number:0{len(str(series - 1))}}" for number in range(series)], "str")
     return pd.DataFrame(
         {"series": names.repeat(length), "date": np.tile(dates, series), **columns(slice(None), others)}

@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 GOLDEN = 0x9E3779B9  # 2**32 over the golden ratio: its multiples lie far apart
-MOST_TAGGED = 2**13  # choices; the index of more would leave too few of a float's 23 bits to the score
+MAX_TAGGED = 2**13  # choices; the index of more would leave too few of a float's 23 bits to the score
 
 
 @jax.jit
@@ -74,7 +74,7 @@ def categorical(uniform: jax.Array, weights: jax.Array) -> jax.Array:
     """
     noise = expand_uniform(uniform, len(weights))
     scores = jnp.where(weights, noise, 0) if weights.dtype == bool else weights / -jnp.log(noise)
-    if len(weights) > MOST_TAGGED:
+    if len(weights) > MAX_TAGGED:
         return jnp.argmax(scores).astype(jnp.int32)
     # Positive floats sort like their bits, so the index can ride in the low ones: `max` is cheaper than `argmax`.
     low = (1 << (len(weights) - 1).bit_length()) - 1

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gpuevo.io import limits
 from gpuevo.io.limits import Bytes
-from gpuevo.io.options import Reading
+from gpuevo.io.options import ReadContext
 
 BYTE_ORDER_MARKS = {  # UTF-32's first, since one of them starts like UTF-16's
     codecs.BOM_UTF32_LE: "utf-32",
@@ -27,7 +27,7 @@ ADVICE = "give its encoding with --encoding (encoding=), or save it as UTF-8"
 NOT_TEXT = f"it is neither a workbook, Parquet nor text in a known encoding; if it is text, {ADVICE}"
 
 
-def as_utf8(data: Bytes, reading: Reading) -> Bytes:
+def as_utf8(data: Bytes, reading: ReadContext) -> Bytes:
     """Return text as valid UTF-8. It may still start with a byte order mark: removing that would copy the file."""
     head = bytes(data[:HEAD_BYTES])
     encoding = reading.options.encoding or _unicode_encoding(head)
@@ -82,12 +82,17 @@ def _is_utf8(data: Bytes) -> bool:
 
 
 def _detect_code_page(data: Bytes) -> str:
-    """Return the Python name of the encoding that chardetng finds in the first lines that are not ASCII."""
+    """Return the Python name of the encoding that chardetng detects."""
+    name = chardetng_py.detect(_first_words(data))
+    return codecs.lookup(WINDOWS_CODECS.get(name, name)).name
+
+
+def _first_words(data: Bytes) -> bytes:
+    """Return the first words that are not ASCII. chardetng is made for prose: it takes the £ of £1.50 for a letter."""
     sample, end = bytearray(), 0
     for found in re.finditer(rb"[\x80-\xff][^\r\n]*[\r\n]?", data):
         sample += data[max(found.start() - CONTEXT_BYTES, end) : found.end()]
         end = found.end()
         if len(sample) > SAMPLE_BYTES:
             break
-    name = chardetng_py.detect(sample)
-    return codecs.lookup(WINDOWS_CODECS.get(name, name)).name
+    return b"".join(word + b" " for word in re.findall(rb"[@-\xff]{2,}", sample) if not word.isascii())

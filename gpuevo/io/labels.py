@@ -11,7 +11,7 @@ from gpuevo.io.inference.headers import COMMON_NAMES
 from gpuevo.io.inference.layout import HEADER_ADVICE
 from gpuevo.io.limits import Bytes
 from gpuevo.io.names import normalize_name
-from gpuevo.io.options import Options, Reading
+from gpuevo.io.options import Options, ReadContext
 from gpuevo.text import format_list
 
 DEFAULT_NAME = "label"
@@ -19,7 +19,7 @@ UNNAMED = "x0"  # the first column of a file without a header
 
 
 def join_labels(
-    frame: pd.DataFrame, without_empty_rows: Callable[[], pd.DataFrame], data: Bytes, reading: Reading
+    frame: pd.DataFrame, without_empty_rows: Callable[[], pd.DataFrame], data: Bytes, reading: ReadContext
 ) -> pd.DataFrame:
     """Return `frame` with the labels in `data` last. Empty rows count, unless the lengths agree only without them."""
     labels = _parse_labels(data, reading, len(frame), keep_empty_rows=True)
@@ -35,13 +35,13 @@ def join_labels(
 
 
 def _parse_labels(
-    data: Bytes, reading: Reading, rows: int, keep_empty_rows: bool, header: bool | None = None
+    data: Bytes, reading: ReadContext, rows: int, keep_empty_rows: bool, header: bool | None = None
 ) -> pd.DataFrame:
     """Return the one column in `data`. If its first line could be a name or a label, the table's `rows` decide."""
     # A label may hold spaces, so they are no separator here.
     separator = None if any(data.find(each) >= 0 for each in (b",", b";", b"\t")) else NO_SEPARATOR
     options = Options(reading.options.encoding, separator, reading.options.decimal, header)
-    label_reading = Reading(options, keep_empty_rows=keep_empty_rows)
+    label_reading = ReadContext(options, keep_empty_rows=keep_empty_rows)
     parsed = parse_table(data, label_reading)
     labels = parsed.drop(columns="", errors="ignore")  # pandas' index, which implies a header
     if labels.shape[1] != 1:

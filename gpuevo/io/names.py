@@ -44,7 +44,7 @@ def spelling_warnings(values: Iterable[Any], context: str) -> list[str]:
     return []
 
 
-def matching(columns: Iterable[Any], wanted: Any) -> list[Any]:
+def matching_columns(columns: Iterable[Any], wanted: Any) -> list[Any]:
     """Return the columns named `wanted` or, failing that, those that differ from it only in case and padding."""
     columns, normalized = list(columns), normalize_name(wanted)
     return [name for name in columns if name == wanted] or [
@@ -58,7 +58,7 @@ def find_column(columns: Iterable[Any], wanted: str | int, context: str) -> Any:
     Positions count from 0, or back from -1; `first` and `last` are positions too. `context` prefixes errors.
     """
     columns = list(columns)
-    if len(found := matching(columns, wanted)) == 1:
+    if len(found := matching_columns(columns, wanted)) == 1:
         return found[0]
     if found:
         raise ValueError(f"{context}: {wanted!r} could be any of {format_list(found)}; give the exact name")
@@ -76,7 +76,9 @@ def find_column(columns: Iterable[Any], wanted: str | int, context: str) -> Any:
 def find_columns(columns: Iterable[Any], wanted: Iterable[str | int], context: str) -> list[Any]:
     """Return the columns that a flag names, singly or in comma-separated lists, without repeats."""
     columns = list(columns)
-    parts = (part for given in wanted for part in ([given] if matching(columns, given) else str(given).split(",")))
+    parts = (
+        part for given in wanted for part in ([given] if matching_columns(columns, given) else str(given).split(","))
+    )
     return list(dict.fromkeys(find_column(columns, part, context) for part in parts))
 
 

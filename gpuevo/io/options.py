@@ -49,7 +49,7 @@ class Options:
 
 
 @dataclasses.dataclass
-class Reading:
+class ReadContext:
     """The context of one read. The caller sets the fields up to `numeric`, and the reader fills in the rest.
 
     Attributes:

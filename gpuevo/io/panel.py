@@ -16,9 +16,9 @@ from gpuevo.io.inference.panel_values import value_columns
 from gpuevo.io.inference.prices import price_columns, with_price_names
 from gpuevo.io.limits import MAX_FILES
 from gpuevo.io.names import check_distinct, find_column, normalize_name, spelling_warnings
-from gpuevo.io.options import Options, Reading, Source
+from gpuevo.io.options import Options, ReadContext, Source
 from gpuevo.io.sources import prefix_errors, source_name
-from gpuevo.io.table import load
+from gpuevo.io.table import load_table
 from gpuevo.text import format_list
 
 DEFAULT_SERIES_NAME = "series"  # of a single series that has no file to be named after
@@ -150,8 +150,8 @@ class _PanelReader:
         text = [self.series] if self.series is not None else ["series", "symbol", "ticker"]
         if self.identifier is not None:
             text.append(self.identifier)
-        reading = Reading(self.options, text, expected=[] if self.date is None else [self.date], iso_dates=False)
-        frame = load(source, reading)
+        reading = ReadContext(self.options, text, expected=[] if self.date is None else [self.date], iso_dates=False)
+        frame = load_table(source, reading)
         self.notes += reading.notes
         self.warnings += [f"{source_name(source)}: {message}" for message in reading.warnings]
         name = _series_name(Path(source)) if isinstance(source, str | os.PathLike) else None

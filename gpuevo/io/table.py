@@ -8,10 +8,10 @@ import pandas as pd
 
 from gpuevo.io.formats.dispatch import parse_table
 from gpuevo.io.frames import arrow_text, is_text
-from gpuevo.io.inference.cells import as_quantities
+from gpuevo.io.inference.cells import require_numbers
 from gpuevo.io.labels import join_labels
 from gpuevo.io.names import existing_columns, find_columns
-from gpuevo.io.options import Options, Reading, Source
+from gpuevo.io.options import Options, ReadContext, Source
 from gpuevo.io.sources import prefix_errors, read_bytes
 from gpuevo.text import format_list
 
@@ -60,14 +60,14 @@ def read_table(
         >>> frame.attrs["notes"]
         ['the decimal mark is a comma']
     """
-    reading = Reading(Options(encoding, separator, decimal, header, day_first, sheet))
+    reading = ReadContext(Options(encoding, separator, decimal, header, day_first, sheet))
     reading.numeric = [numeric] if isinstance(numeric, str | int) else list(numeric)
-    frame = load(path, reading, labels)
+    frame = load_table(path, reading, labels)
     reading.warn()
     return frame
 
 
-def read_columns(
+def read_for_prediction(
     source: Source,
     text: Sequence[str | int] = (),
     find_text: Callable[[pd.DataFrame], Sequence[str]] | None = None,
@@ -85,11 +85,11 @@ def read_columns(
         The table. Its `attrs` say whether the file has a header (`named`), and its decimal mark (`decimal`).
     """
 
-    def parse(text_columns: Sequence[str | int]) -> tuple[pd.DataFrame, Reading]:
-        reading = Reading(Options(**options), text_columns, expected=text, keep_empty_rows=True, keep_all_rows=True)
+    def parse(text_columns: Sequence[str | int]) -> tuple[pd.DataFrame, ReadContext]:
+        reading = ReadContext(Options(**options), text_columns, expected=text, keep_empty_rows=True, keep_all_rows=True)
         with prefix_errors(source):
             frame = parse_table(data, reading)
-        frame.attrs = {"named": reading.has_header, "decimal": reading.options.decimal or reading.decimal}
+        frame.attrs = {"has_header": reading.has_header, "decimal": reading.options.decimal or reading.decimal}
         return frame, reading
 
     with prefix_errors(source):
@@ -103,7 +103,7 @@ def read_columns(
     return frame
 
 
-def load(source: Source, reading: Reading, labels: Source | None = None) -> pd.DataFrame:
+def load_table(source: Source, reading: ReadContext, labels: Source | None = None) -> pd.DataFrame:
     """Return the table in `source`, with any `labels` last. Notes and warnings are collected in `reading`."""
     with prefix_errors(source):
         data = read_bytes(source)
@@ -115,7 +115,7 @@ def load(source: Source, reading: Reading, labels: Source | None = None) -> pd.D
         numeric = find_columns(frame.columns, reading.numeric, "--numeric (numeric=)")
         for name in (name for name in numeric if is_text(frame[name])):
             context, decimal = f"column {name!r} is to hold numbers", reading.options.decimal or reading.decimal
-            frame[name] = as_quantities(arrow_text(frame[name]), decimal, context).to_numpy(zero_copy_only=False)
+            frame[name] = require_numbers(arrow_text(frame[name]), decimal, context).to_numpy(zero_copy_only=False)
         if padded := [name for name in dict.fromkeys(reading.zero_padded) if name not in numeric]:
             reading.notes.append(
                 f"read {format_list(padded, 3)} as text, because of leading zeros; --numeric (numeric=) reads numbers"

@@ -7,17 +7,17 @@ import pandas as pd
 
 from gpuevo.io.formats.spmf import read_spmf
 from gpuevo.io.frames import arrow_text, as_pandas, is_file, is_text
-from gpuevo.io.inference.cells import ALWAYS_MISSING, MOSTLY_MISSING
+from gpuevo.io.inference.cells import ALWAYS_MISSING, MISSING_IN_TEXT
 from gpuevo.io.inference.numbers import looks_like_numbers
 from gpuevo.io.names import find_column, spelling_warnings
-from gpuevo.io.options import Options, Reading
+from gpuevo.io.options import Options, ReadContext
 from gpuevo.io.sources import prefix_errors, read_bytes, source_name
-from gpuevo.io.table import load
-from gpuevo.itemsets.transactions import Transactions, check_total, from_entries, sums, whole_units
+from gpuevo.io.table import load_table
+from gpuevo.itemsets.transactions import Transactions, check_total, from_entries, sum_by_group, whole_units
 from gpuevo.tables.frames import argsort_values, factorize
 from gpuevo.text import format_list
 
-MISSING_MARKERS = sorted({*ALWAYS_MISSING, *MOSTLY_MISSING} - {"", "NA"})  # NA may well be a code
+MISSING_ITEM_MARKERS = sorted({*ALWAYS_MISSING, *MISSING_IN_TEXT} - {"", "NA"})  # NA may well be a code
 
 
 def read_transactions(
@@ -69,7 +69,7 @@ def read_transactions(
     """
     roles = {"order": order, "item": item, "quantity": quantity, "price": price}
     given = {role: name for role, name in roles.items() if name is not None}
-    reading = Reading(Options(encoding, separator, decimal, header, day_first, sheet), iso_dates=False)
+    reading = ReadContext(Options(encoding, separator, decimal, header, day_first, sheet), iso_dates=False)
     if is_file(source) and not given:
         with prefix_errors(source):
             transactions = read_spmf(read_bytes(source), reading)
@@ -78,7 +78,7 @@ def read_transactions(
     else:
         reading.text, reading.expected = [order, item], list(given.values())
         reading.numbers = [name for name in (quantity, price) if name is not None]
-        frame = load(source, reading) if is_file(source) else as_pandas(source)
+        frame = load_table(source, reading) if is_file(source) else as_pandas(source)
         names = {role: find_column(frame.columns, name, role) for role, name in given.items()}
         transactions = _from_order_lines(frame, source_name(source) if is_file(source) else None, **names)
         if is_file(source):
@@ -91,7 +91,7 @@ def read_transactions(
 
 def _missing_marker_warnings(cells: pd.Series, role: str) -> list[str]:
     """Return a warning if an order or an item is named like a missing value."""
-    if not is_text(cells) or not len(marked := cells[cells.isin(MISSING_MARKERS)]):
+    if not is_text(cells) or not len(marked := cells[cells.isin(MISSING_ITEM_MARKERS)]):
         return []
     return [
         f"{format_list(marked.unique().tolist())} in column {cells.name!r} is taken for an {role}'s name "
@@ -129,7 +129,7 @@ def _from_order_lines(
     by_name = argsort_values(items.values)
     item_indices = np.argsort(by_name)[items.indices]
     lines = np.unique(orders.indices * len(by_name) + item_indices, return_inverse=True)[1]
-    kept = sums(lines, counts, len(lines))[lines] != 0
+    kept = sum_by_group(lines, counts, len(lines))[lines] != 0
     names = [items.values[position] for position in by_name]
     units = (counts * prices)[kept]
     return from_entries(

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from gpuevo.tables.frames import argsort_values
 
-MOST_DECIMALS = 9  # with more, a float's rounding error could pass for a digit
+MAX_DECIMALS = 9  # with more, a float's rounding error could pass for a digit
 LARGEST_TOTAL = 2**62  # of absolute utilities, so that sums and their differences fit int64
 
 
@@ -129,9 +129,6 @@ def sum_by_group(groups: np.ndarray, values: np.ndarray | int, count: int) -> np
     return totals
 
 
-sums = sum_by_group
-
-
 def whole_units(values: ArrayLike, what: str) -> tuple[np.ndarray, int]:
     """Return `values` times the lowest power of ten that makes them whole, and that power."""
     array = np.asarray(values)
@@ -145,12 +142,12 @@ def whole_units(values: ArrayLike, what: str) -> tuple[np.ndarray, int]:
     if array.dtype != np.float64:
         array = array.astype(str).astype(np.float64)  # the decimals that a float32 was made from
     noise = 1e-12 + 1e-15 * np.abs(array)  # 19.99 - 18.5 is meant as 1.49
-    for decimals in range(MOST_DECIMALS + 1):
+    for decimals in range(MAX_DECIMALS + 1):
         scaled = array * 10**decimals
         if not (inexact := np.abs(scaled - np.round(scaled)) > noise * 10**decimals).any():
             check_total(np.abs(scaled).max(initial=0))
             return np.round(scaled).astype(np.int64), decimals
-    raise ValueError(f"{what}, {array[inexact][0]}, has more than {MOST_DECIMALS} decimals; round it")
+    raise ValueError(f"{what}, {array[inexact][0]}, has more than {MAX_DECIMALS} decimals; round it")
 
 
 def as_utility(units: Any, decimals: int) -> Any:

@@ -16,7 +16,7 @@ from gpuevo.patterns.language import Binary, Constant, Expression
 from gpuevo.patterns.schema import Schema
 from gpuevo.patterns.simplifying import join, simplify
 
-ABSENT = -1
+NO_COLUMN = -1
 TERMS = 4  # in a condition: a, b, c and d
 TIE_TOLERANCE = 1e-6  # within this, relative to its first term, a condition is taken for a tie and does not hold
 FLOAT32_ERROR = 3e-7  # relative: a few roundings
@@ -52,33 +52,33 @@ class Genome(NamedTuple):
     @property
     def used(self) -> jax.Array:
         """Which conditions are in use."""
-        return self.column[..., 0] != ABSENT
+        return self.column[..., 0] != NO_COLUMN
 
 
 def empty_genome(conditions: int) -> Genome:
     """Return a genome with no condition in use, which matches no row."""
     terms, each = jnp.zeros((conditions, TERMS), jnp.int32), jnp.zeros(conditions, jnp.int32)
-    return Genome(terms + ABSENT, terms, terms, each > 0, each.astype(jnp.float32), each)
+    return Genome(terms + NO_COLUMN, terms, terms, each > 0, each.astype(jnp.float32), each)
 
 
 def node_count(genome: Genome) -> jax.Array:
     """Return the pattern's size: each term comes with an operator, and each condition with a constant."""
-    return jnp.maximum(2 * (genome.column != ABSENT).sum() + 2 * genome.used.sum() - 1, 0)
+    return jnp.maximum(2 * (genome.column != NO_COLUMN).sum() + 2 * genome.used.sum() - 1, 0)
 
 
 def condition_size(condition: Genome) -> jax.Array:
     """Return the nodes that one more condition adds to a pattern, with the `and` or `or` that joins it."""
-    return 2 * (condition.column != ABSENT).sum() + 2
+    return 2 * (condition.column != NO_COLUMN).sum() + 2
 
 
 def repair(genome: Genome, data: Series) -> Genome:
     """Return `genome` with every number in range, no term without the one that it needs, and no mixed units."""
-    column = jnp.clip(genome.column.astype(jnp.int32), ABSENT, data.columns - 1)
-    column = jnp.where((column == ABSENT) | (data.units[column] == data.units[column[:, :1]]), column, column[:, :1])
+    column = jnp.clip(genome.column.astype(jnp.int32), NO_COLUMN, data.columns - 1)
+    column = jnp.where((column == NO_COLUMN) | (data.units[column] == data.units[column[:, :1]]), column, column[:, :1])
     prerequisite = np.array([0, 0, 0, 2])  # every term needs a, and d needs c
-    present = (column != ABSENT) & (column[:, prerequisite] != ABSENT) & (column[:, :1] != ABSENT)
+    present = (column != NO_COLUMN) & (column[:, prerequisite] != NO_COLUMN) & (column[:, :1] != NO_COLUMN)
     return Genome(
-        jnp.where(present, column, ABSENT),
+        jnp.where(present, column, NO_COLUMN),
         jnp.where(present, jnp.clip(genome.view.astype(jnp.int32), 0, data.views - 1), 0),
         jnp.where(present, jnp.clip(genome.lag.astype(jnp.int32), 0, data.max_lag), 0),
         genome.above.astype(bool),
@@ -89,7 +89,7 @@ def repair(genome: Genome, data: Series) -> Genome:
 
 def term_addresses(genome: Genome, views: int) -> tuple[jax.Array, jax.Array]:
     """Return each term's feature and lag. An absent term repeats one that is read anyway, and costs no traffic."""
-    present = genome.column != ABSENT
+    present = genome.column != NO_COLUMN
     first = present.reshape(-1).argmax()
     feature = jnp.maximum(genome.column, 0) * views + genome.view
     feature, lag = (jnp.where(present, part, part.reshape(-1)[first]) for part in (feature, genome.lag))
@@ -104,7 +104,7 @@ def fraction(present: jax.Array, terms: Sequence[jax.Array]) -> tuple[jax.Array,
 
 def clause_bits(condition: Genome, terms: Sequence[jax.Array]) -> jax.Array:
     """Return, for each row, a word with the bit of the condition's clause set if it holds; -1 if a term is missing."""
-    numerator, denominator = fraction(condition.column != ABSENT, terms)
+    numerator, denominator = fraction(condition.column != NO_COLUMN, terms)
     inverse = 1 / denominator
     margin = (numerator * inverse - condition.constant) * jnp.where(condition.above, 1, -1)
     holds = margin > TIE_TOLERANCE * jnp.abs(terms[0] * inverse)
@@ -129,9 +129,11 @@ def decode_pattern(genome: Genome, schema: Schema) -> Expression:
     for column, view, lag, above, constant, clause in sorted(
         zip(*(np.asarray(part).tolist() for part in genome), strict=True)
     ):
-        if column[0] == ABSENT:
+        if column[0] == NO_COLUMN:
             continue
-        a, b, c, d = (None if each[0] == ABSENT else schema.term(*each) for each in zip(column, view, lag, strict=True))
+        a, b, c, d = (
+            None if each[0] == NO_COLUMN else schema.term(*each) for each in zip(column, view, lag, strict=True)
+        )
         assert a is not None
         left = Binary("-", a, b) if b else a
         left = Binary("/", left, Binary("-", c, d) if d else c) if c else left

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuevo.patterns import statistics
 from gpuevo.patterns.language import Expression
-from gpuevo.patterns.matching import truth
+from gpuevo.patterns.matching import truth_values
 from gpuevo.patterns.model import Finding, Patterns
 from gpuevo.patterns.panel import Panel, format_date
 from gpuevo.patterns.question import Question, require_outcomes
@@ -72,32 +72,32 @@ class Holdout:
         """Return a `Finding` for each of `patterns`. Significance is corrected for their number."""
         panel, question = self.panel, self.question
         span, last = statistics.horizon_in_dates(panel, question.horizon), panel.starts[1:] - 1
-        truth_values = [truth(pattern, panel).astype(np.float16) for pattern in patterns]
+        values_by_pattern = [truth_values(pattern, panel).astype(np.float16) for pattern in patterns]
         require_outcomes(question, self.periods[0].sum())
 
         def score(values: np.ndarray, rows: np.ndarray) -> statistics.Score:
             return statistics.score(values[rows], self.outcomes[rows], panel.day[rows], question, span)
 
-        scores = [[score(values, period) for period in self.periods] for values in truth_values]
+        scores = [[score(values, period) for period in self.periods] for values in values_by_pattern]
         significance = statistics.significant([test.p for _, _, test in scores])
         eligible, names = question.eligible(panel)[last], np.array([str(name) for name in panel.names], object)
-        matching_now = [tuple(names[eligible & (values[last] == 1)]) for values in truth_values]
+        matching_now = [tuple(names[eligible & (values[last] == 1)]) for values in values_by_pattern]
         findings = tuple(
             Finding(pattern, question, overall, train, test, significant, series, paths)
             for pattern, (overall, train, test), significant, series, paths in zip(
-                patterns, scores, significance, matching_now, self._paths(truth_values), strict=True
+                patterns, scores, significance, matching_now, self._paths(values_by_pattern), strict=True
             )
         )
         return Patterns(findings, question, self.test_from)
 
-    def _paths(self, truth_values: Sequence[np.ndarray]) -> list[Paths]:
+    def _paths(self, values_by_pattern: Sequence[np.ndarray]) -> list[Paths]:
         steps = np.unique(np.linspace(0, self.question.horizon, PATH_STEPS + 1).round().astype(int))
-        means = np.full((len(truth_values), 4, len(steps)), np.nan)
-        for index, step in enumerate(steps.tolist() if truth_values else ()):
+        means = np.full((len(values_by_pattern), 4, len(steps)), np.nan)
+        for index, step in enumerate(steps.tolist() if values_by_pattern else ()):
             outcomes = self.question.outcomes(self.panel, step)
             for side, period in enumerate(self.periods[1:]):
                 known = period & ~np.isnan(outcomes)
-                means[:, 2 * side, index] = [_mean(outcomes[known & (values == 1)]) for values in truth_values]
+                means[:, 2 * side, index] = [_mean(outcomes[known & (values == 1)]) for values in values_by_pattern]
                 means[:, 2 * side + 1, index] = _mean(outcomes[known])
         return [Paths(steps, *lines) for lines in means]
 

@@ -21,7 +21,7 @@ OPERATIONS = {
 }
 
 
-def truth(pattern: Expression, panel: Panel) -> np.ndarray:
+def truth_values(pattern: Expression, panel: Panel) -> np.ndarray:
     """Return 1 where `pattern` holds, 0 where it does not, and NaN where any of its terms is missing."""
     values = evaluate(pattern, panel)
     if not pattern.is_condition and not is_boolean(values):
@@ -42,9 +42,11 @@ def evaluate(expression: Expression, panel: Panel) -> np.ndarray:
             values = window_summaries(evaluate(operand, panel), [rows])[0].of_kind(kind, rows)
             return np.where((panel.age >= rows - 1) & np.isfinite(values), values, np.nan)
         case Unary(operator, operand):
-            return 1 - truth(operand, panel) if operator == "not" else -evaluate(operand, panel)
+            return 1 - truth_values(operand, panel) if operator == "not" else -evaluate(operand, panel)
         case Binary(operator, left, right):
-            first, second = ((truth if operator in ("and", "or") else evaluate)(side, panel) for side in (left, right))
+            first, second = (
+                (truth_values if operator in ("and", "or") else evaluate)(side, panel) for side in (left, right)
+            )
             with np.errstate(all="ignore"):
                 values = OPERATIONS[operator](first, second)
             missing = np.isnan(first) | np.isnan(second) if values.dtype == bool else ~np.isfinite(values)

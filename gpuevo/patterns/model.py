@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuevo.patterns.language import Expression
-from gpuevo.patterns.matching import truth
+from gpuevo.patterns.matching import truth_values
 from gpuevo.patterns.panel import as_panel, format_date
 from gpuevo.patterns.question import Question
 from gpuevo.patterns.statistics import SIGNIFICANCE_LEVEL, Paths, Score
@@ -88,7 +88,7 @@ class Finding:
         """
         arrays = as_panel(panel)
         matched = np.empty(len(arrays), bool)
-        matched[arrays.origin] = self.question.eligible(arrays) & (truth(self.pattern, arrays) == 1)
+        matched[arrays.origin] = self.question.eligible(arrays) & (truth_values(self.pattern, arrays) == 1)
         return matched
 
     def plot(self, axes: Any = None) -> Any:

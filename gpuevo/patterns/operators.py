@@ -10,7 +10,7 @@ from gpuevo.engine.pytrees import take, tree_where
 from gpuevo.engine.random import categorical, expand_uniform, log_uniform_step, randint, uniforms
 from gpuevo.patterns import thresholds
 from gpuevo.patterns.device.series import Series
-from gpuevo.patterns.genome import ABSENT, TERMS, Genome, used_clauses
+from gpuevo.patterns.genome import NO_COLUMN, TERMS, Genome, used_clauses
 from gpuevo.patterns.language import WINDOWS
 
 TERM_INDICES = np.arange(TERMS)
@@ -87,7 +87,7 @@ def random_condition(uniform: jax.Array, data: Series) -> Genome:
     is_range = present[-1] & (range_draw < RANGE_RATE) & ~IS_NUMERATOR
     view = jnp.where(is_range, _random_view(np.array([MEAN, MEAN, MAX, MIN]), length_draw, data), view)
     lag = jnp.where(is_range, 0, lag)
-    return Genome(jnp.where(present, column, ABSENT), view, lag, above_draw < 0.5, jnp.float32(0), jnp.int32(0))
+    return Genome(jnp.where(present, column, NO_COLUMN), view, lag, above_draw < 0.5, jnp.float32(0), jnp.int32(0))
 
 
 def repair_denominator(condition: Genome, uniform: jax.Array, data: Series) -> Genome:
@@ -99,11 +99,11 @@ def repair_denominator(condition: Genome, uniform: jax.Array, data: Series) -> G
     _, denominator = thresholds.sampled_fraction(condition, data, thresholds.PILOT_ROWS)
     negative, vanishing = (denominator < 0).any(), (denominator == 0).mean() > MAX_ZERO_SHARE
     c_as_b = np.array([0, 2, 3, 3])
-    difference = jnp.where(IS_NUMERATOR, column[c_as_b], ABSENT), view[c_as_b], lag[c_as_b]
+    difference = jnp.where(IS_NUMERATOR, column[c_as_b], NO_COLUMN), view[c_as_b], lag[c_as_b]
     kept = np.arange(TERMS) < jnp.where(vanishing | (data.views == 1), 2, 3)
-    z_score = jnp.where(kept, column, ABSENT), view.at[2].set(_random_view(STD, uniform, data)), lag.at[2].set(0)
+    z_score = jnp.where(kept, column, NO_COLUMN), view.at[2].set(_random_view(STD, uniform, data)), lag.at[2].set(0)
     column, view, lag = tree_where(
-        negative | vanishing, tree_where(column[1] == ABSENT, difference, z_score), (column, view, lag)
+        negative | vanishing, tree_where(column[1] == NO_COLUMN, difference, z_score), (column, view, lag)
     )
     return condition._replace(column=column, view=view, lag=lag)
 
@@ -114,7 +114,7 @@ def set_condition(genome: Genome, slot: jax.Array, condition: Genome) -> Genome:
 
 
 def _drop_condition(genome: Genome, slot: jax.Array) -> Genome:
-    return genome._replace(column=jnp.where(jnp.arange(len(genome.clause))[:, None] == slot, ABSENT, genome.column))
+    return genome._replace(column=jnp.where(jnp.arange(len(genome.clause))[:, None] == slot, NO_COLUMN, genome.column))
 
 
 def free_slot(uniform: jax.Array, genome: Genome, replace: jax.Array) -> tuple[Genome, jax.Array, jax.Array]:
@@ -149,7 +149,7 @@ def _retime(draws: Iterator[jax.Array], condition: Genome, term: jax.Array, data
 def _redraw(draws: Iterator[jax.Array], condition: Genome, term: jax.Array, data: Series) -> Genome:
     """Resample one term, give it another column of its unit, or change the condition's form."""
     kind_draw, terms_draw, column_draw, form_draw = next(draws), next(draws), next(draws), next(draws)
-    present, chosen = condition.column != ABSENT, term == TERM_INDICES
+    present, chosen = condition.column != NO_COLUMN, term == TERM_INDICES
     new_terms = _random_terms(terms_draw, condition.column[0], present.sum() == 1, data)
     same_unit = categorical(column_draw, data.units == data.units[condition.column[0]])
     form = jnp.where(kind_draw < NEW_FORM_BELOW, _random_form(form_draw), present)
@@ -157,10 +157,10 @@ def _redraw(draws: Iterator[jax.Array], condition: Genome, term: jax.Array, data
     swaps = (form.sum() == 2) & (present.sum() == 2) & (form[1] != present[1])
     order = jnp.where(swaps, np.array([0, 2, 1, 3]), TERM_INDICES)
     column, view, lag = (part[order] for part in (condition.column, condition.view, condition.lag))
-    is_new = (column == ABSENT) | chosen & (kind_draw > NEW_TERM_ABOVE)
+    is_new = (column == NO_COLUMN) | chosen & (kind_draw > NEW_TERM_ABOVE)
     column, view, lag = tree_where(is_new, new_terms, (column, view, lag))
     column = jnp.where(chosen & (kind_draw >= NEW_FORM_BELOW) & (kind_draw <= NEW_TERM_ABOVE), same_unit, column)
-    return condition._replace(column=jnp.where(form, column, ABSENT), view=view, lag=lag)
+    return condition._replace(column=jnp.where(form, column, NO_COLUMN), view=view, lag=lag)
 
 
 def _random_move(uniform: jax.Array, genome: Genome) -> dict[str, jax.Array]:
@@ -182,7 +182,7 @@ def mutation(key: jax.Array, genome: Genome, data: Series) -> Genome:
     move = _random_move(next(draws), genome)
     slot = categorical(next(draws), genome.used)
     old = take(genome, slot)
-    term = categorical(next(draws), old.column != ABSENT)
+    term = categorical(next(draws), old.column != NO_COLUMN)
     rest, free, clause = free_slot(next(draws), genome, move["replace"])
     is_new = move["add"] | move["replace"] | move["widen"]
     new = random_condition(next(draws), data)._replace(clause=jnp.where(move["widen"], old.clause, clause))

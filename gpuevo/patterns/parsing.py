@@ -22,12 +22,14 @@ from gpuevo.patterns.language import (
 # Limits on the text, which may come from a model file. They keep parsing and printing within Python's recursion limit.
 MAX_CHARACTERS = 20_000
 MAX_TOKENS = 2_000
-MAX_DEPTH = 100
-MAX_ROWS = 1_000_000  # in a lag or a window
+MAX_NESTING = 100
+MAX_SPAN = 1_000_000  # in a lag or a window
 ERROR_CONTEXT = 40  # characters quoted on each side of an error
 
-NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-TOKEN = re.compile(rf"(?P<number>{NUMBER})|(?P<quoted>`(?:[^`\\]|\\.)*`)|(?P<symbol>[<>=]=|[-+*/<>()\[\],])", re.DOTALL)
+NUMBER_TOKEN = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+TOKEN = re.compile(
+    rf"(?P<number>{NUMBER_TOKEN})|(?P<quoted>`(?:[^`\\]|\\.)*`)|(?P<symbol>[<>=]=|[-+*/<>()\[\],])", re.DOTALL
+)
 HINTS = {
     "=": "write == to compare",
     "!": "write not a == b",
@@ -134,8 +136,8 @@ class _Parser:
 
     def checked(self, token: Token, expression: Expression, *heights: int) -> Parsed:
         """Return a new node with its height, unless it is too deep or its operands have the wrong type."""
-        if max(heights) >= MAX_DEPTH:
-            self.fail(token.position, f"a pattern may be nested {MAX_DEPTH} deep")
+        if max(heights) >= MAX_NESTING:
+            self.fail(token.position, f"a pattern may be nested {MAX_NESTING} deep")
         if token.kind in KEYWORDS and not all(map(_may_be_condition, expression.operands)):
             self.fail(token.position, f"'{token.kind}' takes conditions, not numbers")
         if PRECEDENCE.get(token.kind, 0) > PRECEDENCE["not"] and any(part.is_condition for part in expression.operands):
@@ -146,8 +148,8 @@ class _Parser:
 
     def expression(self, precedence: int, depth: int) -> Parsed:
         """Parse an expression whose operators have at least that `precedence`."""
-        if depth > 2 * MAX_DEPTH:  # a level may take a pair of brackets too
-            self.fail(self.tokens[-1].position, f"a pattern may be nested {MAX_DEPTH} deep")
+        if depth > 2 * MAX_NESTING:  # a level may take a pair of brackets too
+            self.fail(self.tokens[-1].position, f"a pattern may be nested {MAX_NESTING} deep")
         left, height = self.operand(depth)
         while (kind := self.tokens[-1].kind) != "not" and PRECEDENCE.get(kind, -1) >= precedence:
             token = self.tokens.pop()
@@ -199,8 +201,8 @@ class _Parser:
 
     def row_count(self, expected: str, minimum: int) -> int:
         token = self.expect("number", expected)
-        if not token.text.isdigit() or not minimum <= float(token.text) <= MAX_ROWS:
-            self.fail(token.position, f"expected a whole number from {minimum} to {MAX_ROWS:,}")
+        if not token.text.isdigit() or not minimum <= float(token.text) <= MAX_SPAN:
+            self.fail(token.position, f"expected a whole number from {minimum} to {MAX_SPAN:,}")
         return int(float(token.text))
 
 

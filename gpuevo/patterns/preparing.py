@@ -21,8 +21,8 @@ from gpuevo.patterns.schema import Schema, unit_indices
 
 DEFAULT_WINDOWS = (5, 10, 20, 60)
 DEFAULT_MAX_LAG = 20
-WORKING_BYTES = 192  # for each position: a batch of masks with their cells, the deepest stack, or one column's windows
-FIXED_BYTES = WORKING_BYTES * 2**17  # an allowance for whatever does not grow with the panel
+POSITION_BYTES = 192  # for each position: a batch of masks with their cells, the deepest stack, or one column's windows
+FIXED_BYTES = POSITION_BYTES * 2**17  # an allowance for whatever does not grow with the panel
 MAX_LAG, MAX_WINDOW = 1000, 100_000
 
 
@@ -119,7 +119,7 @@ def _within_budget(schema: Schema, positions: int, eligible: int, budget: int, f
         padded = positions + positions // 32 + TILE  # the most that `build_series` rounds up to
         sample = features * (schema.max_lag + 1) * sample_size(eligible)
         # Four bytes for each feature, and for each position's outcome, origin and age.
-        return (4 * (features + 3) + WORKING_BYTES) * padded + 4 * sample + FIXED_BYTES
+        return (4 * (features + 3) + POSITION_BYTES) * padded + 4 * sample + FIXED_BYTES
 
     windows, fitted = schema.windows, schema
     while bytes_needed(fitted) > budget and fitted.windows and not fixed:

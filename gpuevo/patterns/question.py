@@ -8,9 +8,9 @@ import numpy as np
 
 from gpuevo.engine.checks import check_real, check_whole
 from gpuevo.patterns.language import Column, Expression
-from gpuevo.patterns.matching import evaluate, truth
+from gpuevo.patterns.matching import evaluate, truth_values
 from gpuevo.patterns.panel import Panel, is_boolean
-from gpuevo.patterns.parsing import MAX_ROWS, parse, parse_expression
+from gpuevo.patterns.parsing import MAX_SPAN, parse, parse_expression
 from gpuevo.patterns.windows import shifted
 
 MEASURES = ("ratio", "difference", "event")
@@ -40,7 +40,7 @@ class Question:
     cost: float
 
     def __post_init__(self) -> None:
-        check_whole("horizon", self.horizon, 1, MAX_ROWS)
+        check_whole("horizon", self.horizon, 1, MAX_SPAN)
         check_real("cost", self.cost)
         choices = {"measure": MEASURES, "direction": ("up", "down"), "entry": ("close", "next_open")}
         for name, allowed in choices.items():
@@ -56,12 +56,12 @@ class Question:
 
     def eligible(self, panel: Panel) -> np.ndarray:
         """Return which rows meet `where`."""
-        return np.ones(len(panel), bool) if self.where is None else truth(self.where, panel) == 1
+        return np.ones(len(panel), bool) if self.where is None else truth_values(self.where, panel) == 1
 
     def outcomes(self, panel: Panel, after: int | None = None) -> np.ndarray:
         """Return each row's outcome, before costs, at the horizon or `after` so many rows; NaN if it has none."""
         after = self.horizon if after is None else after
-        now = (truth if self.measure == "event" else evaluate)(self.subject, panel)
+        now = (truth_values if self.measure == "event" else evaluate)(self.subject, panel)
         later = np.where(panel.remaining >= after, shifted(now, -after), np.nan)
         if self.measure == "event":
             return later
@@ -109,7 +109,7 @@ def make_question(
         measure = "event" if subject.is_condition or is_boolean(evaluate(subject, panel)) else "ratio"
     if measure == "ratio" and (evaluate(subject, panel) < 0).any():
         raise ValueError(f"{subject} goes below zero, so its ratio means nothing; use target='difference({subject})'")
-    horizon, cost = check_whole("horizon", horizon, 1, MAX_ROWS), check_real("cost", cost)
+    horizon, cost = check_whole("horizon", horizon, 1, MAX_SPAN), check_real("cost", cost)
     return Question(measure, subject, horizon, None if where is None else parse(where), direction, entry, cost)
 
 

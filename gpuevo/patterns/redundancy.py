@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuevo.patterns.base import MAX_OVERLAP, Ranked
 from gpuevo.patterns.language import Expression
-from gpuevo.patterns.matching import truth
+from gpuevo.patterns.matching import truth_values
 from gpuevo.patterns.panel import Panel
 from gpuevo.patterns.question import Question
 from gpuevo.patterns.simplifying import flatten, join
@@ -29,7 +29,7 @@ def non_redundant_patterns(
         sampled, shared = np.bitwise_count(sketch).sum(), np.bitwise_count(sketch & covered_sketch).sum()
         if evidence.edge <= 0 or shared > SCREENING_OVERLAP * sampled + SCREENING_SLACK:
             continue
-        cover = eligible & (truth(pattern, panel) == 1)
+        cover = eligible & (truth_values(pattern, panel) == 1)
         subsumes = any((cover & earlier).sum() > MAX_OVERLAP * earlier.sum() for earlier in covers)
         if cover.sum() >= min_matches and (cover & covered).sum() <= MAX_OVERLAP * cover.sum() and not subsumes:
             covers.append(cover)
@@ -41,7 +41,7 @@ def non_redundant_patterns(
 def _prune(pattern: Expression, panel: Panel, eligible: np.ndarray, cover: np.ndarray) -> Expression:
     """Remove conditions for as long as the pattern's `cover` stays the same."""
     for shorter in _one_condition_fewer(pattern):
-        if np.array_equal(eligible & (truth(shorter, panel) == 1), cover):
+        if np.array_equal(eligible & (truth_values(shorter, panel) == 1), cover):
             return _prune(shorter, panel, eligible, cover)
     return pattern
 

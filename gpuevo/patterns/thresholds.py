@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuevo.engine.random import randint
 from gpuevo.patterns.device.series import Series
-from gpuevo.patterns.genome import ABSENT, TERMS, Genome, fraction
+from gpuevo.patterns.genome import NO_COLUMN, TERMS, Genome, fraction
 
 PILOT_ROWS = 256  # sampled rows from which a condition's quantiles are estimated; few, since they are sorted
 RESOLUTION = 20  # a constant is rounded to a power of ten that is at most its condition's scale over this
@@ -18,7 +18,7 @@ def sampled_fraction(condition: Genome, data: Series, rows: int | None) -> tuple
     """Return one condition's numerator and denominator on the sample, or on its first `rows`."""
     features = jnp.maximum(condition.column, 0) * data.views + condition.view
     terms = [data.sample.term(features[term], condition.lag[term], rows) for term in range(TERMS)]
-    return fraction(condition.column != ABSENT, terms)
+    return fraction(condition.column != NO_COLUMN, terms)
 
 
 def sampled_values(condition: Genome, data: Series, rows: int | None = None) -> jax.Array:

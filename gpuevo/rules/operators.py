@@ -26,7 +26,7 @@ MOVES = {
 }
 CLIMBS = 4  # independent hill climbs, of which the best is offered
 SEEDS = 8  # for each climb, which starts from the best of them
-WEIGHT_STEPS = 256  # row weights are rounded to integers up to this
+ROW_WEIGHT_STEPS = 256  # row weights are rounded to integers up to this
 WHOLE_COPIES = 0.1  # of crossovers
 
 
@@ -78,7 +78,7 @@ def mutation(
     sampled_rows = popcount(table.sample.valid).sum()
     # Integer weights keep every sum exact, so that batching cannot change which rule wins.
     row_weight = class_weight * table.sampled_class_weight / jnp.maximum(table.class_weight, 1e-30)
-    unit = jnp.maximum(row_weight.max(), 1e-30) / WEIGHT_STEPS
+    unit = jnp.maximum(row_weight.max(), 1e-30) / ROW_WEIGHT_STEPS
     context = RuleContext(
         *context_rows(table, genome, position, replacing),
         class_weight=jnp.ceil(row_weight / unit - 0.01),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpuevo.tables.categories import categorical_column, category_warnings
-from gpuevo.tables.columns import MOST_CODES, Column, NumericColumn
+from gpuevo.tables.columns import MAX_CODES, Column, NumericColumn
 from gpuevo.tables.frames import Factors, Frame, as_numbers, factorize, is_declared_categorical
 from gpuevo.tables.pieces import PIECE_ROWS, in_pieces, in_threads, piece_rows
 from gpuevo.tables.thresholds import SUBSAMPLE_ROWS, choose_thresholds
@@ -88,7 +88,7 @@ def merge_summaries(summaries: Sequence[ColumnSummary | None]) -> ColumnSummary 
     for part in parts:
         seen = np.bincount(part.subsample + 1, minlength=len(part.categories or ()) + 1)[1:] > 0
         own = [
-            numbers.setdefault(value, len(numbers)) if is_seen or len(numbers) < MOST_CODES else -1
+            numbers.setdefault(value, len(numbers)) if is_seen or len(numbers) < MAX_CODES else -1
             for value, is_seen in zip(part.categories or (), seen.tolist(), strict=True)
         ]
         subsample.append(np.array([*own, -1])[part.subsample])
@@ -116,14 +116,14 @@ def choose_candidates(
             classes = np.pad(labels, (0, len(absent)))
             if position not in declared:
                 messages.extend(category_warnings(name, values))
-            whole = categorical_column(name, values, classes, 2 * MOST_CODES)
+            whole = categorical_column(name, values, classes, 2 * MAX_CODES)
             return (
                 lambda limit: whole if whole.test_count <= limit else categorical_column(name, values, classes, limit)
             ), whole.test_count
         if summary.inexact:
             messages.append(f"column {name!r} has whole numbers beyond 2**53, where close ones are taken as equal")
         distinct = len(np.unique(summary.subsample[~np.isnan(summary.subsample)]))
-        wanted = min(MOST_CODES, max(distinct - 1, 0)) * (1 + summary.has_missing) + summary.has_missing
+        wanted = min(MAX_CODES, max(distinct - 1, 0)) * (1 + summary.has_missing) + summary.has_missing
         return functools.partial(_numeric_column, name, summary, labels), wanted
 
     builders, wanted = zip(*in_threads(plan, range(len(names))), strict=True)
@@ -140,7 +140,7 @@ def choose_candidates(
 def _numeric_column(name: str, summary: ColumnSummary, labels: np.ndarray, limit: int) -> Column:
     if not (present := ~np.isnan(summary.subsample)).any():
         return NumericColumn(name, np.empty(0), np.empty(0, bool), None)
-    room = min(MOST_CODES, (limit - summary.has_missing) // (1 + summary.has_missing))
+    room = min(MAX_CODES, (limit - summary.has_missing) // (1 + summary.has_missing))
     thresholds, boundary, median = choose_thresholds(summary.subsample[present], labels[present], room)
     return NumericColumn(name, thresholds, boundary, None if summary.has_missing else median)
 

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from gpuevo.tables.columns import MOST_CODES, SET_CODES, CategoricalColumn
+from gpuevo.tables.columns import MAX_CODES, SET_CODES, CategoricalColumn
 from gpuevo.tables.frames import Factors, argsort_values
 from gpuevo.text import format_list
 
@@ -20,7 +20,7 @@ def categorical_column(name: str, factors: Factors, labels: np.ndarray, limit: i
     rows = np.bincount(factors.indices + 1, minlength=len(factors.values) + 1)
     has_missing = bool(rows[0])
     order = sorted(argsort_values(factors.values), key=lambda index: -rows[index + 1])
-    order = [index for index in order if rows[index + 1]][: min(MOST_CODES, max(limit - has_missing, 1))]
+    order = [index for index in order if rows[index + 1]][: min(MAX_CODES, max(limit - has_missing, 1))]
 
     code_of = np.full(len(rows), SET_CODES)
     code_of[np.array([-1, *order[: SET_CODES - 1]]) + 1] = np.arange(min(len(order) + 1, SET_CODES))

@@ -10,7 +10,7 @@ from gpuevo.tables.frames import Factors, as_numbers, factorize
 from gpuevo.tables.spellings import find_categories
 
 UNSEEN = 2**16 - 1  # the code of a category that training never saw
-MOST_CODES = UNSEEN - 2  # thresholds or categories in one column
+MAX_CODES = UNSEEN - 2  # thresholds or categories in one column
 GRID = 1024  # even steps over a column's range, for algorithms that draw bounds by value
 SET_CODES = 31  # a set of categories is a 32-bit mask, whose top bit stands for every higher code
 

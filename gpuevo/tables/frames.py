@@ -14,7 +14,7 @@ import numpy as np
 
 from gpuevo.text import format_list, python_scalar
 
-MOST_CLASSES = 1000
+MAX_CLASSES = 1000
 
 
 class Factors(NamedTuple):
@@ -170,9 +170,9 @@ def as_labels(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarra
     odd = [value for value in values if isinstance(value, float) and not value.is_integer()]
     if odd and not is_declared_categorical(y):
         raise ValueError(f"{name} looks continuous (it holds {odd[0]}), but classes are needed")
-    if len(values) > MOST_CLASSES:
+    if len(values) > MAX_CLASSES:
         raise ValueError(
-            f"{name} has {len(values):,} classes, and the limit is {MOST_CLASSES:,}; "
+            f"{name} has {len(values):,} classes, and the limit is {MAX_CLASSES:,}; "
             "if it is a quantity, cut it into a few ranges"
         )
     order = argsort_values(values)

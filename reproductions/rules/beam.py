@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-WIDTH, LONGEST_RULE, MOST_RULES, QUANTILES, SMOOTHING, PATIENCE = 8, 5, 100, 32, 20, 10
+WIDTH, LONGEST_RULE, MAX_RULES, QUANTILES, SMOOTHING, PATIENCE = 8, 5, 100, 32, 20, 10
 
 
 def candidate_tests(X: pd.DataFrame) -> list[tuple[str, str, Any]]:
@@ -56,7 +56,7 @@ def beam_search(X: pd.DataFrame, y: pd.Series, seed: int) -> tuple[Any, int]:
 
     bits, left, predicted = pack(matrix), np.ones(len(y), bool), np.full(len(y), default)
     learnt, scores = [], [np.sum((predicted == labels)[~growing])]
-    while len(learnt) < MOST_RULES and len(learnt) - np.argmax(scores) < PATIENCE:
+    while len(learnt) < MAX_RULES and len(learnt) - np.argmax(scores) < PATIENCE:
         others = set(labels[left & growing].tolist()) - {default}
         found = [(*best_rule(bits, pack(left & growing), pack(labels == label)), label) for label in others]
         _, rule, label = max(found, default=(0, (), 0))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from samples import mixed_table
 
-from gpuevo.app.cli.column_checks import understand
+from gpuevo.app.cli.column_checks import build_task
 
 X, Y = mixed_table()
 TABLE = X.assign(label=Y)
@@ -18,7 +18,7 @@ def led_by(name, values):
 def test_the_summary_counts_rows_columns_and_classes():
     frame = pd.DataFrame({"a": [1, 2, None, 4], "b": list("xyxy"), "c": [1, 1, 2, 2], "d": 0, "Kind": [1, 1, 2, None]})
     frame.attrs["notes"] = ["the decimal mark is a comma"]
-    task = understand(frame, " kind", drop=["D"], categorical=["2"], keep=[])
+    task = build_task(frame, " kind", drop=["D"], categorical=["2"], keep=[])
     assert task.summary == [
         "3 rows; 3 columns: 1 numeric, 2 categorical; missing values in 1 row",
         "Kind has 2 classes: 1 (2), 2 (1)",
@@ -42,13 +42,13 @@ def test_the_summary_counts_rows_columns_and_classes():
     ],
 )
 def test_a_column_that_no_model_should_test_is_left_out_unless_asked_for(name, values, reason):
-    task = understand(led_by(name, values), "label", [], [], [])
+    task = build_task(led_by(name, values), "label", [], [], [])
     assert (task.left_out, list(task.X)) == ({name: reason}, list(X))
     assert [message.startswith(f"left out column {name!r}") for message in task.warnings] == [True]
-    assert name in understand(led_by(name, values), "label", [], ["0"], []).X
-    assert understand(led_by(name, values), "label", ["0"], [], []).warnings == []
+    assert name in build_task(led_by(name, values), "label", [], ["0"], []).X
+    assert build_task(led_by(name, values), "label", ["0"], [], []).warnings == []
     if reason != "dates":
-        assert name in understand(led_by(name, values), "label", [], [], ["0"]).X
+        assert name in build_task(led_by(name, values), "label", [], [], ["0"]).X
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_column_that_no_model_should_test_is_left_out_unless_asked_for(name, v
     ],
 )
 def test_an_ordinary_column_is_used_without_a_warning(name, values):
-    task = understand(led_by(name, values), "label", [], [], [])
+    task = build_task(led_by(name, values), "label", [], [], [])
     assert (task.left_out, task.warnings) == ({}, [])
 
 
@@ -80,7 +80,7 @@ CODES = Y.factorize()[0]
     ],
 )
 def test_a_column_that_leaks_the_target_is_warned_of(values, leaks):
-    task = understand(led_by("outcome", values), "label", [], [], [])
+    task = build_task(led_by("outcome", values), "label", [], [], [])
     assert ["'outcome' alone predicts 'label' almost perfectly" in message for message in task.warnings] == (
         [True] if leaks else []
     )
@@ -89,6 +89,6 @@ def test_a_column_that_leaks_the_target_is_warned_of(values, leaks):
 
 def test_values_typed_in_two_ways_are_warned_of():
     frame = pd.DataFrame({"colour": ["red", "Red.", "red"], "label": ["yes", "no", "YES"]})
-    first, second = understand(frame, "label", [], [], []).warnings
+    first, second = build_task(frame, "label", [], [], []).warnings
     assert "both 'YES' and 'yes'" in first
     assert "both 'red' and 'Red.'" in second

@@ -9,8 +9,8 @@ import pytest
 from table_files import column, read
 
 import gpuevo
-from gpuevo.io.options import Reading
-from gpuevo.io.table import load
+from gpuevo.io.options import ReadContext
+from gpuevo.io.table import load_table
 
 
 def test_types_missing_values_and_codes(tmp_path):
@@ -101,7 +101,7 @@ def test_a_point_that_may_separate_thousands_is_warned_of(separator):
 
 
 def test_categorical_columns_stay_as_written_unless_plain_integers():
-    frame = load(io.StringIO("a,b,c\n1.1,12E3,1\n1.10,1-,2\n"), Reading(categorical=["a,b", "c"]))
+    frame = load_table(io.StringIO("a,b,c\n1.1,12E3,1\n1.10,1-,2\n"), ReadContext(categorical=["a,b", "c"]))
     assert frame.to_dict("list") == {"a": ["1.1", "1.10"], "b": ["12E3", "1-"], "c": [1, 2]}
 
 

@@ -51,3 +51,10 @@ def test_a_code_page_is_detected_however_late_it_shows(monkeypatch, tmp_path, me
 def test_a_byte_order_mark_declares_the_encoding(encoding):
     towns = ["Москва", "東京", "Köln"]
     assert read(("\ufeff" + table_of(towns)).encode(encoding)).town.tolist() == towns
+
+
+@pytest.mark.parametrize("item", ["tea", "crème brûlée"])
+def test_prices_in_pounds_stay_numbers(item):
+    with pytest.warns(UserWarning, match="read as cp1252"):
+        frame = read(f"item,price (£)\n{item},£1.50\ncake,£2.25\n".encode("cp1252"))
+    assert frame.to_dict("list") == {"item": [item, "cake"], "price (£)": [1.5, 2.25]}

@@ -18,7 +18,7 @@ import gpuevo
 from gpuevo.io import sources
 from gpuevo.io.formats import delimited
 from gpuevo.io.names import find_column
-from gpuevo.io.table import read_columns
+from gpuevo.io.table import read_for_prediction
 
 SAVED_AS = {
     "semicolons": "n;price;town\n1;1.234,5;Köln\n2;;São Paulo\n3;-0,25;\n",
@@ -157,7 +157,7 @@ def test_a_fault_deep_in_a_long_file_has_its_line_number(monkeypatch):
 
 
 def test_read_columns_keeps_text_as_written_and_every_row():
-    frame = read_columns(io.StringIO("Code ,n\n1.10,1\n,\nNA,2\n"), text=["code", "absent"])
+    frame = read_for_prediction(io.StringIO("Code ,n\n1.10,1\n,\nNA,2\n"), text=["code", "absent"])
     pd.testing.assert_frame_equal(frame, pd.DataFrame({"Code": ["1.10", None, "NA"], "n": [1, None, 2]}))
 
 

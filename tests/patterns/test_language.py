@@ -7,9 +7,9 @@ from pattern_reference import PANEL, conditions, reference
 
 from gpuevo import patterns
 from gpuevo.patterns.language import Binary, Column, Constant
-from gpuevo.patterns.matching import evaluate, truth
+from gpuevo.patterns.matching import evaluate, truth_values
 from gpuevo.patterns.panel import as_panel
-from gpuevo.patterns.parsing import MAX_DEPTH
+from gpuevo.patterns.parsing import MAX_NESTING
 from gpuevo.patterns.simplifying import simplify
 from gpuevo.patterns.windows import window_summaries
 
@@ -21,7 +21,7 @@ ARRAYS = as_panel(PANEL)
 def test_printing_then_parsing_gives_the_same_pattern(pattern):
     again = patterns.parse(str(pattern))
     assert patterns.parse(str(again)) == again
-    np.testing.assert_array_equal(truth(again, ARRAYS), truth(pattern, ARRAYS))
+    np.testing.assert_array_equal(truth_values(again, ARRAYS), truth_values(pattern, ARRAYS))
 
 
 @given(st.text())
@@ -35,14 +35,14 @@ def test_a_column_may_have_any_name(name):
 @given(conditions(anything=True))
 def test_the_host_evaluator_equals_pandas(pattern):
     expected, tied = reference(pattern)
-    np.testing.assert_array_equal(truth(pattern, ARRAYS)[~tied], expected[~tied])
+    np.testing.assert_array_equal(truth_values(pattern, ARRAYS)[~tied], expected[~tied])
 
 
 @settings(max_examples=100)
 @given(conditions(anything=True), conditions(anything=True), st.sampled_from(["and", "or"]))
 def test_simplifying_changes_no_row(one, other, joint):
     pattern = Binary(joint, Binary(joint, one, other), one)
-    np.testing.assert_array_equal(truth(simplify(pattern, ["flag"]), ARRAYS), truth(pattern, ARRAYS))
+    np.testing.assert_array_equal(truth_values(simplify(pattern, ["flag"]), ARRAYS), truth_values(pattern, ARRAYS))
 
 
 @pytest.mark.parametrize(
@@ -79,8 +79,8 @@ def test_simplifying_shortens(text, shorter):
         ("__import__('os').system('true')", "character 12"),
         ("(" * 5000 + "a", "2,000 names"),
         ("(" * 300 + "a" + ")" * 300, "nested"),
-        ("not " * (MAX_DEPTH + 1) + "a", "nested"),
-        ("a" + " + a" * (MAX_DEPTH + 1) + " > 0", "nested"),
+        ("not " * (MAX_NESTING + 1) + "a", "nested"),
+        ("a" + " + a" * (MAX_NESTING + 1) + " > 0", "nested"),
     ],
     ids=lambda text: text[:20],
 )
@@ -101,7 +101,7 @@ def test_any_text_is_refused_or_read_back(pieces):
 
 @pytest.mark.parametrize("text", ["a / (a - a) > 0 or a > -99", "not a / 0 > 1", "1 / (1 / (a - a)) == 0"])
 def test_a_division_by_zero_never_matches(text):
-    assert np.isnan(truth(patterns.parse(text), ARRAYS)).all()
+    assert np.isnan(truth_values(patterns.parse(text), ARRAYS)).all()
 
 
 def test_nothing_crosses_from_one_series_into_the_next():

@@ -14,7 +14,7 @@ from gpuevo.patterns import local_search
 from gpuevo.patterns.device import typed
 from gpuevo.patterns.fitness import penalised_edge
 from gpuevo.patterns.language import COMPARISONS
-from gpuevo.patterns.matching import truth
+from gpuevo.patterns.matching import truth_values
 from gpuevo.patterns.panel import as_panel
 
 PANEL = small_panel()
@@ -68,7 +68,7 @@ def test_a_price_is_never_compared_with_a_volume_and_decoding_gives_what_was_sco
         for pattern, evidence, _ in ranked:
             compared = [part.columns for part in pattern.walk() if getattr(part, "operator", "") in COMPARISONS]
             assert all(columns == ["volume"] or "volume" not in columns for columns in compared)
-            assert 0 <= (truth(pattern, arrays)[arrays.remaining >= 4] == 1).sum() - evidence.matches <= 2
+            assert 0 <= (truth_values(pattern, arrays)[arrays.remaining >= 4] == 1).sum() - evidence.matches <= 2
 
 
 def test_tuning_moves_a_constant_towards_the_truth():

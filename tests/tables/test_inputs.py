@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from samples import encode
 
-from gpuevo.tables.frames import MOST_CLASSES
+from gpuevo.tables.frames import MAX_CLASSES
 
 Y = [0, 1, 0, 1, 1, 0]
 NUMBERS = [2**24 + 1, 2**24, None, 2**24 + 2, -5, 2**24]
@@ -95,6 +95,6 @@ def test_what_cannot_be_a_column_is_explained(X, message):
 
 
 def test_too_many_classes_are_refused():
-    rows = np.arange(MOST_CLASSES + 1)
+    rows = np.arange(MAX_CLASSES + 1)
     with pytest.raises(ValueError, match="1,001 classes, and the limit is 1,000"):
         encoded(rows[:, None], rows)

@@ -14,7 +14,7 @@ from gpuevo.io.names import find_columns, spelling_warnings
 from gpuevo.tables.frames import as_labels, is_declared_categorical
 from gpuevo.text import format_list, format_text
 
-SAMPLE_ROWS = 100_000  # the checks run on at most so many, so that they stay quick beside the search
+MAX_CHECKED_ROWS = 100_000  # the checks run on at most so many, so that they stay quick beside the search
 MIN_ROWS = 20  # with fewer, any column may be all distinct, or separate the classes by chance
 MOSTLY_DISTINCT = 0.9  # the share of distinct values from which a column may be an identifier
 NAMED_ID_DISTINCT = 0.5  # the same, for a column that is named like one
@@ -30,7 +30,7 @@ IDENTIFIER_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid|key)$|^id[\W_])|[a
 COUNTER_NAME = re.compile(r"(?i)(?:^|[\W_])(?:no|nr|num|number|index|idx|row)\.?$|^#$|RowNumber")
 
 
-class Task(NamedTuple):
+class ClassificationTask(NamedTuple):
     """A classification task, and what to tell the user about it.
 
     Attributes:
@@ -71,9 +71,9 @@ _DATES = _Exclusion("dates", "which holds dates; --categorical uses them as cate
 _ROW_NUMBERS = _Exclusion("row numbers", "the first, which has no name and is taken for row numbers; --keep 0 uses it")
 
 
-def understand(
+def build_task(
     frame: pd.DataFrame, target: str, drop: Sequence[str], categorical: Sequence[str], keep: Sequence[str]
-) -> Task:
+) -> ClassificationTask:
     """Select the rows and features of `frame` to fit on. The other arguments are the flags of those names."""
     target = _find_target(frame, target)
     drop, categorical, keep = (
@@ -90,7 +90,7 @@ def understand(
     messages = [f"left out column {name!r}, {each.advice}" for name, each in exclusions.items()]
     X = rows.drop(columns=[target, *left_out])
     categorical = [name for name in categorical if name not in left_out]
-    task = Task(X, y, classes, labels, categorical, left_out, messages, [])
+    task = ClassificationTask(X, y, classes, labels, categorical, left_out, messages, [])
     _check_learnable(task)
 
     messages += _leakage_warnings(sample, [name for name in X.columns if name not in keep], labels[sampled], target)
@@ -118,12 +118,12 @@ def _labelled_rows(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, pd.S
 
 
 def _sample_indices(rows: int) -> np.ndarray:
-    if rows <= SAMPLE_ROWS:
+    if rows <= MAX_CHECKED_ROWS:
         return np.arange(rows)
-    return np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False))
+    return np.sort(np.random.default_rng(0).choice(rows, MAX_CHECKED_ROWS, replace=False))
 
 
-def _check_learnable(task: Task) -> None:
+def _check_learnable(task: ClassificationTask) -> None:
     """Raise a ValueError if the task has no feature, only one class, or a feature that holds dates."""
     X, target = task.X, task.y.name
     if X.shape[1] == 0:
@@ -237,7 +237,7 @@ def _category_warnings(sample: pd.DataFrame, names: Sequence[str]) -> list[str]:
     return messages[:MAX_LISTED_WARNINGS]
 
 
-def _summary(task: Task, rows: int, notes: list[str]) -> list[str]:
+def _summary(task: ClassificationTask, rows: int, notes: list[str]) -> list[str]:
     """Return a line on the features, one on the classes, and one on what was left out or inferred, if anything was."""
     lines = [_describe_features(task), _describe_classes(task)]
     if left_out := _list_left_out(task, rows):
@@ -245,7 +245,7 @@ def _summary(task: Task, rows: int, notes: list[str]) -> list[str]:
     return [*lines, "; ".join(notes)] if notes else lines
 
 
-def _describe_features(task: Task) -> str:
+def _describe_features(task: ClassificationTask) -> str:
     X = task.X
     numeric = sum(
         X[name].dtype.kind in "iuf" and name not in task.categorical and not is_declared_categorical(X[name])
@@ -259,7 +259,7 @@ def _describe_features(task: Task) -> str:
     return line
 
 
-def _describe_classes(task: Task) -> str:
+def _describe_classes(task: ClassificationTask) -> str:
     sizes, names = np.bincount(task.labels), task.classes.tolist()
     largest = np.argsort(-sizes, kind="stable")[:MAX_LISTED]
     classes = ", ".join(f"{format_text(names[label])[:40]} ({sizes[label]:,})" for label in largest)
@@ -268,7 +268,7 @@ def _describe_classes(task: Task) -> str:
     return f"{format_text(task.y.name)} has {len(sizes):,} classes: {classes}"
 
 
-def _list_left_out(task: Task, rows: int) -> list[str]:
+def _list_left_out(task: ClassificationTask, rows: int) -> list[str]:
     items = []
     if rows > len(task.X):
         items.append(f"{_plural(rows - len(task.X), 'row')} with no {format_text(task.y.name)}")

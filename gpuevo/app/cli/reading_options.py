@@ -17,6 +17,6 @@ Series = Annotated[str | None, Option(metavar="COLUMN", help="Time series: the c
 Adjusted = Annotated[bool | None, Option("--adjusted/--no-adjusted", help="Time series: use Adj Close, or Close.")]
 
 
-def take_reading_options(flags: dict[str, Any]) -> dict[str, Any]:
+def pop_reading_options(flags: dict[str, Any]) -> dict[str, Any]:
     """Remove the reading options from a command's `flags`, and return them."""
     return {name: flags.pop(name) for name in NAMES if name in flags}

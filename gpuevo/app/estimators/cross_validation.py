@@ -21,7 +21,7 @@ HIGHEST_ALPHA = 0.75  # times sqrt(baseline error / rows): about what the luckie
 LOWEST_ALPHA_ROWS = 0.2  # no alpha costs less than this many rows
 BEYOND_CHANCE = 3.0  # standard errors by which held-out predictions must agree with the labels
 TOLERANCE = 0.25  # standard errors within which the smaller model wins
-FEWEST_PER_CLASS = 3  # rows; with fewer, the folds say nothing
+MIN_PER_CLASS = 3  # rows; with fewer, the folds say nothing
 FOLDS = {5_000: (5, 5), 15_000: (3, 3), 100_000: (3, 2), np.inf: (4, 1)}  # below so many rows: parts, parts used
 TIME_SHARE = 0.5  # of the time limit, at most; the rest is for the final run
 FIRST_FOLD = "fold 0"  # the name under which its latest result is stored
@@ -101,7 +101,7 @@ def choose_alpha(
                 break
 
     # Tiny folds say nothing. And where a model makes no mistake there is no noise to fit: only its size can vary.
-    if len(labels) < FEWEST_PER_CLASS * np.count_nonzero(data.class_rows) or accuracy == 1:
+    if len(labels) < MIN_PER_CLASS * np.count_nonzero(data.class_rows) or accuracy == 1:
         return alphas[-1]
     if not any(point.informative for point in points):  # whatever paid at the highest alpha was luck
         return 2 * alphas[0]

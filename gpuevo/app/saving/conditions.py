@@ -8,10 +8,10 @@ from msgspec import UNSET, Meta, UnsetType, field
 
 from gpuevo.app.saving.validation import Entry, Number, Value, lookup_key
 from gpuevo.app.values import encode_float, encode_value
-from gpuevo.tables.columns import MOST_CODES, CategoricalColumn, Column, NumericColumn
+from gpuevo.tables.columns import MAX_CODES, CategoricalColumn, Column, NumericColumn
 from gpuevo.tables.conditions import MISSING, Among, Condition, Range
 
-CategorySet = Annotated[list[Value | None], Meta(min_length=1, max_length=MOST_CODES + 1)]  # `null` is missing
+CategorySet = Annotated[list[Value | None], Meta(min_length=1, max_length=MAX_CODES + 1)]  # `null` is missing
 
 
 class ConditionEntry(Entry):

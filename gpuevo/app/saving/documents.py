@@ -20,15 +20,15 @@ import msgspec
 import numpy as np
 
 # Within these limits, any file loads in 2 GB of memory. All but the first apply outside the table.
-MAX_FILE_BYTES = 400_000_000
+MAX_MODEL_BYTES = 400_000_000
 MAX_PARSED_BYTES = 32_000_000
-MAX_TOKENS = 5_000_000  # commas, colons and opening brackets: about one for each name or value
+MAX_JSON_TOKENS = 5_000_000  # commas, colons and opening brackets: about one for each name or value
 MAX_OBJECTS = 250_000  # each may be a tagged value, which is slow to build
-MAX_NESTING = 64  # far below Python's recursion limit
+MAX_JSON_DEPTH = 64  # far below Python's recursion limit
 MAX_LITERAL_DIGITS = 30  # converting digits takes quadratic time; a longer integer is written as a tagged value
 
 TABLE_MEMBER = "itemsets"
-CHUNK_BYTES = 2**20  # read or parsed at a time
+PARSE_CHUNK_BYTES = 2**20  # read or parsed at a time
 MAX_CHUNK_GROWTH = 8  # a chunk extends to the end of a row, up to this many times its size
 CHUNK_ROWS = 2**14  # written at a time
 INLINE_WIDTH = 100  # a value that fits stays on one line, which leaves room for its name in 120 columns
@@ -55,8 +55,8 @@ class UnparsedRows:
         """Yield some rows at a time: their lengths, and their integers concatenated."""
         start = self.start
         while start < self.stop:
-            stop = self.content.find(b"]", min(start + CHUNK_BYTES, self.stop - 1)) + 1
-            if stop - start > MAX_CHUNK_GROWTH * CHUNK_BYTES:
+            stop = self.content.find(b"]", min(start + PARSE_CHUNK_BYTES, self.stop - 1)) + 1
+            if stop - start > MAX_CHUNK_GROWTH * PARSE_CHUNK_BYTES:
                 raise ValueError(f"{TABLE_MEMBER} has a row of more than {MAX_CHUNK_GROWTH - 1} MB")
             # Every chunk but the first starts with a comma, so a dummy row goes before it.
             opening = b"[[]," if start == self.start else b"[[]"
@@ -72,18 +72,18 @@ class UnparsedRows:
 
 def read_bytes(file: BinaryIO) -> bytearray:
     """Return a file's content. Stop early if it is no JSON object, or once it has passed the size limit."""
-    content = bytearray(file.read(CHUNK_BYTES).removeprefix(codecs.BOM_UTF8))
+    content = bytearray(file.read(PARSE_CHUNK_BYTES).removeprefix(codecs.BOM_UTF8))
     if not content.lstrip().startswith(b"{"):
         raise ValueError("it is not a model that gpuevo saved, which is JSON in UTF-8" if content else "it is empty")
-    while len(content) <= MAX_FILE_BYTES and (chunk := file.read(CHUNK_BYTES)):
+    while len(content) <= MAX_MODEL_BYTES and (chunk := file.read(PARSE_CHUNK_BYTES)):
         content += chunk
     return content
 
 
 def parse(content: bytearray) -> dict[str, Any]:
     """Return the members of a JSON object. If the table has rows, they are `UnparsedRows`."""
-    if len(content) > MAX_FILE_BYTES:
-        raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES // 10**6} MB")
+    if len(content) > MAX_MODEL_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_MODEL_BYTES // 10**6} MB")
     start = stop = 0
     if (opening := _TABLE_START.search(content)) and (closing := _TABLE_END.search(content, opening.end())):
         start, stop = opening.end(), closing.start() + 1
@@ -114,12 +114,12 @@ def _check_structure(text: bytearray) -> None:
     quotes = punctuation == ord('"')
     tokens = punctuation[~(np.logical_xor.accumulate(quotes) | quotes)]
     opens, closes = ((tokens == bracket) | (tokens == brace) for bracket, brace in (b"[{", b"]}"))
-    if len(tokens) - np.count_nonzero(closes) > MAX_TOKENS:
-        raise ValueError(f"it holds more than the limit of {MAX_TOKENS:,} names and values")
+    if len(tokens) - np.count_nonzero(closes) > MAX_JSON_TOKENS:
+        raise ValueError(f"it holds more than the limit of {MAX_JSON_TOKENS:,} names and values")
     if np.count_nonzero(tokens == ord("{")) > MAX_OBJECTS:
         raise ValueError(f"it holds more than the limit of {MAX_OBJECTS:,} columns, conditions and tagged values")
-    if np.cumsum(opens.astype(np.int8) - closes, dtype=np.int32).max(initial=0) > MAX_NESTING:
-        raise ValueError(f"it is nested more deeply than the limit of {MAX_NESTING} levels")
+    if np.cumsum(opens.astype(np.int8) - closes, dtype=np.int32).max(initial=0) > MAX_JSON_DEPTH:
+        raise ValueError(f"it is nested more deeply than the limit of {MAX_JSON_DEPTH} levels")
 
 
 def _unique_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -148,7 +148,7 @@ def serialize(members: dict[str, Any]) -> bytearray:
     content = bytearray(_pretty(rest, "", may_inline=False).encode(errors="backslashreplace"))
     if TABLE_MEMBER in members:
         content[-2:], separator = b',\n  "%b": [' % TABLE_MEMBER.encode(), "\n"  # reopens the object
-        while len(content) <= MAX_FILE_BYTES and (rows := list(itertools.islice(members[TABLE_MEMBER], CHUNK_ROWS))):
+        while len(content) <= MAX_MODEL_BYTES and (rows := list(itertools.islice(members[TABLE_MEMBER], CHUNK_ROWS))):
             content += (separator + ",\n".join(rows)).encode()
             separator = ",\n"
         content += b"\n  ]\n}"

@@ -10,13 +10,13 @@ from gpuevo.app.saving.documents import TABLE_MEMBER, UnparsedRows
 from gpuevo.app.saving.validation import Entry, Value, check_length, check_printable, distinct_values
 from gpuevo.app.values import encode_float, encode_value
 from gpuevo.itemsets.model import ItemsetArrays, Itemsets, concatenate_itemsets
-from gpuevo.itemsets.transactions import LARGEST_TOTAL, MOST_DECIMALS
+from gpuevo.itemsets.transactions import LARGEST_TOTAL, MAX_DECIMALS
 from gpuevo.text import python_scalar
 
 # These limits bound the memory that loading takes.
 MAX_SAVED_ITEMS = 2_000_000
 MAX_SAVED_ITEMSETS = 10_000_000
-MAX_TOTAL_LENGTH = 64_000_000  # items in all itemsets together
+MAX_SAVED_LENGTH = 64_000_000  # items in all itemsets together
 
 MIN_ID, MAX_ID = -(2**63), 2**64  # any signed or unsigned 64-bit integer
 LEADING_FIELDS = 2  # in a row of the table, the utility and the support come before the items
@@ -31,7 +31,7 @@ class ItemsetsDocument(Entry):
     note: str
     best_utility: int | float
     timeline: list[tuple[TimelineNumber, TimelineNumber]]
-    decimals: Annotated[int, Meta(ge=0, le=MOST_DECIMALS)]
+    decimals: Annotated[int, Meta(ge=0, le=MAX_DECIMALS)]
     items: Annotated[list[Value], Meta(max_length=MAX_SAVED_ITEMS)]
     itemsets: Any  # `UnparsedRows`, or `[]`: as Python lists, the rows could take gigabytes
     ids: list[int] | UnsetType = UNSET  # msgspec takes no bounds beyond int64
@@ -82,8 +82,8 @@ def _parse_table(table: object, item_count: int) -> ItemsetArrays:
     if not isinstance(table, UnparsedRows):
         raise ValueError(f"{TABLE_MEMBER} must be a list of lists of integers, but is {reprlib.repr(table)}")
     rows, integers = table.sizes()
-    if rows > MAX_SAVED_ITEMSETS or integers - LEADING_FIELDS * rows > MAX_TOTAL_LENGTH:
-        limits = f"{MAX_SAVED_ITEMSETS:,} itemsets, with {MAX_TOTAL_LENGTH:,} items among them"
+    if rows > MAX_SAVED_ITEMSETS or integers - LEADING_FIELDS * rows > MAX_SAVED_LENGTH:
+        limits = f"{MAX_SAVED_ITEMSETS:,} itemsets, with {MAX_SAVED_LENGTH:,} items among them"
         raise ValueError(f"it passes the limit of {limits}")
     chunks: list[ItemsetArrays] = []
     for lengths, numbers in table.chunks():

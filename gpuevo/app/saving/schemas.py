@@ -9,13 +9,13 @@ from msgspec import UNSET, Meta, UnsetType
 
 from gpuevo.app.saving.validation import Entry, Number, Value, check_length, distinct_values, lookup_key
 from gpuevo.app.values import TIME_UNIT, encode_float, encode_float32s, encode_value
-from gpuevo.tables.columns import MOST_CODES, CategoricalColumn, Column, NumericColumn
+from gpuevo.tables.columns import MAX_CODES, CategoricalColumn, Column, NumericColumn
 from gpuevo.tables.schema import Schema
 from gpuevo.text import python_scalar
 
 # These limits bound the memory that loading takes.
-MAX_COLUMNS = 100_000
-MAX_CLASSES = 65_536
+MAX_SAVED_COLUMNS = 100_000
+MAX_SAVED_CLASSES = 65_536
 MAX_CLASS_CHARACTERS = 2**24  # NumPy pads each text to the longest
 MAX_CLASS_WEIGHT = 1e20  # its product with a count is finite in float32
 
@@ -46,11 +46,11 @@ class ColumnEntry(Entry):
 class SchemaDocument(Entry):
     """The base of the documents of classifiers."""
 
-    classes: Annotated[list[Value], Meta(min_length=1, max_length=MAX_CLASSES)]
+    classes: Annotated[list[Value], Meta(min_length=1, max_length=MAX_SAVED_CLASSES)]
     class_type: str
     class_weights: list[Annotated[float, Meta(ge=0, le=MAX_CLASS_WEIGHT)]]
     match_by: Literal["name", "position"]
-    columns: Annotated[list[ColumnEntry], Meta(min_length=1, max_length=MAX_COLUMNS)]
+    columns: Annotated[list[ColumnEntry], Meta(min_length=1, max_length=MAX_SAVED_COLUMNS)]
 
 
 def schema_to_json(schema: Schema, used_columns: list[int]) -> dict[str, Any]:
@@ -109,8 +109,8 @@ def _column_from_json(entry: ColumnEntry, path: str) -> Column:
     present = [each for each in listed if each is not None]
     if None in listed[:-1]:
         raise ValueError(f"{path}.categories[{listed.index(None)}] is null, which only the last entry may be")
-    if len(present) > MOST_CODES:
-        raise ValueError(f"{path}.categories has {len(present):,} entries, but must have at most {MOST_CODES:,}")
+    if len(present) > MAX_CODES:
+        raise ValueError(f"{path}.categories has {len(present):,} entries, but must have at most {MAX_CODES:,}")
     categories = tuple(distinct_values(present, f"{path}.categories").values())
     return CategoricalColumn(entry.name, categories, len(present) < len(listed), np.empty(0, np.int64))
 

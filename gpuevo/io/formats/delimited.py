@@ -17,13 +17,13 @@ from gpuevo.io.inference.layout import Layout, find_layout
 from gpuevo.io.inference.numbers import plain_decimal_mark
 from gpuevo.io.limits import Bytes
 from gpuevo.io.names import check_distinct, existing_columns
-from gpuevo.io.options import Reading
+from gpuevo.io.options import ReadContext
 
 BLOCK_BYTES = 2**20  # the unit in which rows are normalised, and the sample in which float columns are found
 QUOTE_CHECK_BYTES = 2**18  # up to this size Python checks every quote; beyond it, only their count must be even
 
 
-def read_delimited(data: Bytes, reading: Reading, separator: str | None) -> dict[str, ArrowColumn]:
+def read_delimited(data: Bytes, reading: ReadContext, separator: str | None) -> dict[str, ArrowColumn]:
     """Return the typed Arrow columns of a table in UTF-8."""
     with long_cells_allowed():
         layout = find_layout(data, reading, separator)
@@ -60,7 +60,7 @@ def _has_padded_quotes(data: Bytes, table: pa.Table) -> bool:
     return any(any_true(pc.match_substring_regex(text.filter(pc.starts_with(text, " ")), '^ +"')) for text in texts)
 
 
-def _normalize_rows(data: Bytes, layout: Layout, reading: Reading) -> bytearray:
+def _normalize_rows(data: Bytes, layout: Layout, reading: ReadContext) -> bytearray:
     """Return the rows with one cell for each column. Only the blocks that need it go through Python."""
     regular, short_lines = bytearray(), array.array("q")
     start, line = layout.start, layout.line
@@ -127,7 +127,7 @@ def _fit_to_width(row: Record, layout: Layout, short_lines: MutableSequence[int]
     return [cells[:width] + [""] * (width - len(cells))]
 
 
-def _parse(data: Bytes, layout: Layout, reading: Reading) -> tuple[pa.Table, str | None] | None:
+def _parse(data: Bytes, layout: Layout, reading: ReadContext) -> tuple[pa.Table, str | None] | None:
     """Return the rows, and the decimal mark of the columns that Arrow could read as floats; the rest are text.
 
     Returns `None` if the rows are ragged. Integers are left as text, since a later cell may be a code like 007.
@@ -144,7 +144,7 @@ def _parse(data: Bytes, layout: Layout, reading: Reading) -> tuple[pa.Table, str
     return None
 
 
-def _float_columns(data: Bytes, layout: Layout, reading: Reading) -> tuple[set[int], str | None]:
+def _float_columns(data: Bytes, layout: Layout, reading: ReadContext) -> tuple[set[int], str | None]:
     """Return the columns that hold only plain decimals in a long file's first block, and their decimal mark."""
     if layout.stop - layout.start <= BLOCK_BYTES:
         return set(), None

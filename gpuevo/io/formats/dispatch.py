@@ -13,7 +13,7 @@ from gpuevo.io.formats.delimited import read_delimited
 from gpuevo.io.formats.parquet import read_parquet
 from gpuevo.io.frames import ArrowColumn
 from gpuevo.io.limits import Bytes
-from gpuevo.io.options import Reading
+from gpuevo.io.options import ReadContext
 from gpuevo.io.sources import PARQUET_MAGIC, ZIP_MAGIC
 
 UNSUPPORTED_FORMATS = {
@@ -34,7 +34,7 @@ UNSUPPORTED_FORMATS = {
 TAR_MAGIC_OFFSETS = slice(257, 263)
 
 
-def parse_table(data: Bytes, reading: Reading) -> pd.DataFrame:
+def parse_table(data: Bytes, reading: ReadContext) -> pd.DataFrame:
     """Return the table in the decompressed bytes of a file of any supported format."""
     if data[:4] == PARQUET_MAGIC:
         return read_parquet(data)
@@ -50,7 +50,7 @@ def parse_table(data: Bytes, reading: Reading) -> pd.DataFrame:
     return _to_frame(columns, reading)
 
 
-def _to_frame(columns: dict[str, ArrowColumn], reading: Reading) -> pd.DataFrame:
+def _to_frame(columns: dict[str, ArrowColumn], reading: ReadContext) -> pd.DataFrame:
     table = pa.table(columns)
     if not reading.keep_empty_rows and columns and all(column.null_count for column in table.columns):
         table = table.filter(functools.reduce(pc.or_, map(pc.is_valid, table.columns)))

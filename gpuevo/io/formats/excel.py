@@ -11,15 +11,15 @@ from gpuevo.io import limits
 from gpuevo.io.formats.records import write_records
 from gpuevo.io.limits import Bytes
 from gpuevo.io.names import find_column
-from gpuevo.io.options import Reading
+from gpuevo.io.options import ReadContext
 from gpuevo.text import format_list
 
 SEPARATOR = "\t"
-MAX_ROWS = 2**20  # Excel's own limit
-SAMPLE_ROWS = 200  # enough to distinguish a sheet with a table from a cover sheet
+MAX_SHEET_ROWS = 2**20  # Excel's own limit
+SHEET_PROBE_ROWS = 200  # enough to distinguish a sheet with a table from a cover sheet
 
 
-def sheet_text(data: Bytes, reading: Reading) -> Bytes:
+def sheet_text(data: Bytes, reading: ReadContext) -> Bytes:
     """Return the cells of one sheet, separated by `SEPARATOR`. A formula gives the value that was saved with it."""
     import openpyxl
 
@@ -45,7 +45,7 @@ def _corrupt_workbook(error: Exception) -> ValueError:
     return ValueError(f"it is not a workbook that can be read ({str(error)[:100]!r}); save it again as .xlsx or CSV")
 
 
-def _choose_sheet(sheets: list[Any], reading: Reading) -> Any:
+def _choose_sheet(sheets: list[Any], reading: ReadContext) -> Any:
     """Return the sheet that the user named, or else the first visible one that holds a table."""
     by_name = {sheet.title: sheet for sheet in sheets}
     if (wanted := reading.options.sheet) is not None:
@@ -55,7 +55,7 @@ def _choose_sheet(sheets: list[Any], reading: Reading) -> Any:
             raise ValueError(f"there is no sheet {wanted!r}; the sheets are {format_list(list(by_name))}") from None
 
     def is_table(sheet: Any) -> bool:
-        rows = [row for _, row in zip(range(SAMPLE_ROWS), _rows(sheet, "."), strict=False)]
+        rows = [row for _, row in zip(range(SHEET_PROBE_ROWS), _rows(sheet, "."), strict=False)]
         return sum(len(row) - row.count("") > 1 for row in rows) > 1
 
     visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
@@ -74,7 +74,7 @@ def _rows(sheet: Any, decimal: str) -> Iterator[list[str]]:
     """Yield each row's cells as text, up to its last that is not empty."""
     sheet.reset_dimensions()  # what the file declares may be wrong either way
     rows, cells, size = sheet.iter_rows(), 0, 0
-    for _ in range(MAX_ROWS + 1):
+    for _ in range(MAX_SHEET_ROWS + 1):
         try:
             if (row := next(rows, None)) is None:
                 return
@@ -89,7 +89,7 @@ def _rows(sheet: Any, decimal: str) -> Iterator[list[str]]:
         while texts and not texts[-1]:
             texts.pop()
         yield texts
-    raise ValueError(f"the sheet has more than Excel's {MAX_ROWS:,} rows; save it as CSV")
+    raise ValueError(f"the sheet has more than Excel's {MAX_SHEET_ROWS:,} rows; save it as CSV")
 
 
 def _cell_text(cell: Any, decimal: str) -> str:

@@ -12,12 +12,12 @@ import pandas as pd
 from gpuevo.io.decoding import as_utf8
 from gpuevo.io.limits import Bytes
 from gpuevo.io.names import normalize_text
-from gpuevo.io.options import Reading
+from gpuevo.io.options import ReadContext
 from gpuevo.io.sources import PARQUET_MAGIC, ZIP_MAGIC
 from gpuevo.itemsets.transactions import Transactions, from_entries, whole_units
 
 ITEM_ID = rb"\d{1,100}"
-NUMBER = rb"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,3})?"
+UTILITY_PATTERN = rb"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,3})?"
 LINE_SYNTAX = "a line is 'ITEMS:TOTAL:UTILITIES', like '3 5:14:4 10'; for order lines, name the order and item columns"
 
 
@@ -33,13 +33,13 @@ class _Lines:
     utilities: list[bytes] = dataclasses.field(default_factory=list)
 
 
-def read_spmf(data: Bytes, reading: Reading) -> Transactions:
+def read_spmf(data: Bytes, reading: ReadContext) -> Transactions:
     """Return the transactions in the bytes of an SPMF file."""
     if data[:4] in (PARQUET_MAGIC, ZIP_MAGIC):
         raise ValueError("it is a table; for order lines, name the order and item columns")
     lines = _split_lines(bytes(as_utf8(data, reading)).removeprefix(codecs.BOM_UTF8))
     ids = _parse_fields(lines.items, lines.line_numbers, ITEM_ID, "an item's number", int, object)
-    utilities = _parse_fields(lines.utilities, lines.line_numbers, NUMBER, "a utility", _parse_utility, None)
+    utilities = _parse_fields(lines.utilities, lines.line_numbers, UTILITY_PATTERN, "a utility", _parse_utility, None)
     items, distinct = pd.factorize(ids, sort=True)
     distinct_ids = [int(each) for each in distinct]
     units, decimals = whole_units(utilities, "a utility")
@@ -62,7 +62,7 @@ def _split_lines(text: bytes) -> _Lines:
             lines.names[int(declaration[1])] = normalize_text(declaration[2].decode())
         elif line and not line.startswith((b"#", b"%", b"@")):
             fields = line.split(b":")
-            if len(fields) != 3 or not re.fullmatch(NUMBER, fields[1].strip()):
+            if len(fields) != 3 or not re.fullmatch(UTILITY_PATTERN, fields[1].strip()):
                 raise ValueError(f"line {number}: {LINE_SYNTAX}")
             items, total, utilities = fields
             if (length := len(items.split())) != (given := len(utilities.split())):

@@ -19,7 +19,7 @@ from gpuevo.io.inference.numbers import (
     plain_decimal_mark,
 )
 from gpuevo.io.names import existing_columns, normalize_name, normalize_text
-from gpuevo.io.options import Reading
+from gpuevo.io.options import ReadContext
 from gpuevo.text import format_list
 
 
@@ -29,9 +29,9 @@ def _in_each_case(*markers: str) -> list[str]:
 
 # Missing-value markers: in any column; in text, unless `_is_a_value`; and among numbers, Booleans and dates.
 ALWAYS_MISSING = ["", "?", "#N/A"]
-MOSTLY_MISSING = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N"]
+MISSING_IN_TEXT = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N"]
 MISSING_NUMBERS = _in_each_case(
-    *(*ALWAYS_MISSING, *MOSTLY_MISSING, "n.a.", "None", "nil", "missing", "NaT", "-", "--", ".", "\u2013", "\u2014"),
+    *(*ALWAYS_MISSING, *MISSING_IN_TEXT, "n.a.", "None", "nil", "missing", "NaT", "-", "--", ".", "\u2013", "\u2014"),
     *("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "#NV"),
 )
 # Combining marks, decomposed Hangul, no-break and zero-width spaces, and full-width digits.
@@ -74,7 +74,7 @@ def _unwrap_formulas(text: ArrowColumn) -> ArrowColumn:
     return pc.replace_substring_regex(text, '^="(.*)"$', r"\1") if any_true(pc.starts_with(text, '="')) else text
 
 
-def as_quantities(text: ArrowColumn, decimal: str | None, context: str) -> ArrowColumn:
+def require_numbers(text: ArrowColumn, decimal: str | None, context: str) -> ArrowColumn:
     """Parse text that must hold numbers, `007` and `5K` too. `context` starts the message of an error."""
     text = mask_missing(_unwrap_formulas(clean_text(text)), MISSING_NUMBERS)
     candidates = parse_numbers(text, None, magnitudes=True)
@@ -91,7 +91,7 @@ def as_quantities(text: ArrowColumn, decimal: str | None, context: str) -> Arrow
 
 
 def infer_types(
-    columns: dict[str, ArrowColumn], reading: Reading, separator: str, decimal: str | None
+    columns: dict[str, ArrowColumn], reading: ReadContext, separator: str, decimal: str | None
 ) -> dict[str, ArrowColumn]:
     """Convert columns of text to the types that they hold. Any that are floats already were parsed with `decimal`."""
     as_written, categorical = existing_columns(columns, reading.text), existing_columns(columns, reading.categorical)
@@ -114,7 +114,7 @@ def infer_types(
     return _choose_candidates(inferred, columns, reading, separator)
 
 
-def _report(inferred: dict[str, _Inferred], reading: Reading) -> None:
+def _report(inferred: dict[str, _Inferred], reading: ReadContext) -> None:
     """Add the columns' warnings to `reading`, with notes on missing-value markers and magnitude suffixes."""
     reading.warnings += [each.warning for each in inferred.values() if each.warning]
     if marked := [name for name, each in inferred.items() if each.markers]:
@@ -127,7 +127,7 @@ def _report(inferred: dict[str, _Inferred], reading: Reading) -> None:
 
 
 def _choose_candidates(
-    inferred: dict[str, _Inferred], columns: dict[str, ArrowColumn], reading: Reading, separator: str
+    inferred: dict[str, _Inferred], columns: dict[str, ArrowColumn], reading: ReadContext, separator: str
 ) -> dict[str, ArrowColumn]:
     """Choose each column's candidate. Columns whose decimal mark is unambiguous decide for the others."""
     reading.decimal = _file_decimal_mark(inferred, reading)
@@ -140,7 +140,7 @@ def _choose_candidates(
     return chosen
 
 
-def _file_decimal_mark(inferred: dict[str, _Inferred], reading: Reading) -> str | None:
+def _file_decimal_mark(inferred: dict[str, _Inferred], reading: ReadContext) -> str | None:
     """Return the decimal mark of the unambiguous columns; `None` if they show none, or both."""
     unambiguous = {name: each for name, each in inferred.items() if len(each.candidates) == 1}
     first_column = {mark: name for name, each in reversed(unambiguous.items()) for mark in each.candidates if mark}
@@ -155,7 +155,7 @@ def _file_decimal_mark(inferred: dict[str, _Inferred], reading: Reading) -> str 
     return next(iter(first_column), None)
 
 
-def _resolve_mark(name: str, column: ArrowColumn, reading: Reading, separator: str) -> str:
+def _resolve_mark(name: str, column: ArrowColumn, reading: ReadContext, separator: str) -> str:
     """Return the decimal mark of a column like `1.234`, which fits both. Warn or raise if that is a guess."""
     text = clean_text(column)
     example = text.filter(pc.match_substring_regex(text, r"\d[.,]\d"))[0].as_py()
@@ -172,7 +172,7 @@ def _resolve_mark(name: str, column: ArrowColumn, reading: Reading, separator: s
     return mark
 
 
-def _infer_categorical(name: str, column: ArrowColumn, reading: Reading) -> _Inferred:
+def _infer_categorical(name: str, column: ArrowColumn, reading: ReadContext) -> _Inferred:
     """Infer a column's type, but keep numbers as text unless all are plain integers: 1.1 and 1.10 are two codes."""
     inferred = _infer_type(name, column, reading)
     if any(each.type in (pa.int64(), pa.float64()) for each in inferred.candidates.values()):
@@ -182,7 +182,7 @@ def _infer_categorical(name: str, column: ArrowColumn, reading: Reading) -> _Inf
     return inferred
 
 
-def _infer_type(name: str, column: ArrowColumn, reading: Reading) -> _Inferred:
+def _infer_type(name: str, column: ArrowColumn, reading: ReadContext) -> _Inferred:
     """Try each type in turn: on the first cells, and on the whole column only if they fit."""
     if counts := _as_counts(column):
         return counts
@@ -235,11 +235,11 @@ def _as_booleans(text: ArrowColumn, head: ArrowColumn) -> _Inferred | None:
 
 def _as_text(name: str, text: ArrowColumn) -> _Inferred:
     text = _unwrap_formulas(text)
-    marked = pc.is_in(text, pa.array(ALWAYS_MISSING + MOSTLY_MISSING))
+    marked = pc.is_in(text, pa.array(ALWAYS_MISSING + MISSING_IN_TEXT))
     if not any_true(marked):
         return _Inferred({"": text})
     found = pc.unique(text.filter(marked)).to_pylist()
-    markers = tuple(each for each in found if each in MOSTLY_MISSING and not _is_a_value(each, name, text, found))
+    markers = tuple(each for each in found if each in MISSING_IN_TEXT and not _is_a_value(each, name, text, found))
     return _Inferred({"": mask_missing(text, [*ALWAYS_MISSING, *markers])}, markers)
 
 
@@ -254,10 +254,10 @@ def _is_a_value(marker: str, name: str, text: ArrowColumn, markers_found: list[s
         return False
     if re.search(CODE_COLUMN_NAME, normalize_name(name)):
         return True
-    return any_true(pc.match_substring_regex(mask_missing(pc.unique(text), MOSTLY_MISSING), "^[A-Z]{2,5}$"))
+    return any_true(pc.match_substring_regex(mask_missing(pc.unique(text), MISSING_IN_TEXT), "^[A-Z]{2,5}$"))
 
 
-def _with_iso_dates(name: str, text: _Inferred, head: ArrowColumn, reading: Reading) -> _Inferred:
+def _with_iso_dates(name: str, text: _Inferred, head: ArrowColumn, reading: ReadContext) -> _Inferred:
     """Return a column of text with its dates as 2020-01-31, if it holds nothing else."""
     if not (reading.iso_dates and all_true(pc.match_substring_regex(head, r"\d")) and all_true(looks_like_dates(head))):
         return text

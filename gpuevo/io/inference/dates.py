@@ -17,7 +17,7 @@ from gpuevo.io.frames import ArrowColumn
 MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
 MONTHS = {spelling: n for n, name in enumerate(MONTH_NAMES, 1) for spelling in (name, name[:3], name[:4], str(n))}
 MONTHS |= {f"0{n}": n for n in range(1, 10)}
-ABSENT = -1  # the value of a field that a date does not have
+NO_FIELD = -1  # the value of a field that a date does not have
 NUMERIC_FIELDS = (
     *("year", "quarter", "day", "first", "middle"),  # the last two are the day and the month, in an unknown order
     *("hour", "minute", "second", "fraction", "offset_hours", "offset_minutes"),
@@ -106,7 +106,7 @@ def parse_dates(text: ArrowColumn, day_first: bool | None, periods: bool = False
 
 def _extract_fields(distinct: pa.Array, patterns: list[str]) -> Fields:
     """Return the fields of each date, by the first of `patterns` that it matches."""
-    fields = {name: np.full(len(distinct), ABSENT) for name in (*NUMERIC_FIELDS, *WORD_FIELDS)}
+    fields = {name: np.full(len(distinct), NO_FIELD) for name in (*NUMERIC_FIELDS, *WORD_FIELDS)}
     lower, unmatched = pc.utf8_lower(distinct), np.arange(len(distinct))
     for pattern in patterns:
         if not len(unmatched):
@@ -124,9 +124,9 @@ def _extract_fields(distinct: pa.Array, patterns: list[str]) -> Fields:
 def _field_values(name: str, cells: pa.Array) -> np.ndarray:
     if words := WORD_FIELDS.get(name):
         indices = pc.index_in(cells, pa.array(list(words), cells.type)).fill_null(-1)
-        return np.array([*words.values(), ABSENT])[np.asarray(indices)]
+        return np.array([*words.values(), NO_FIELD])[np.asarray(indices)]
     digits = pc.utf8_rpad(cells, 6, "0") if name == "fraction" else cells  # as microseconds
-    values = np.asarray(pc.if_else(pc.equal(digits, ""), str(ABSENT), digits).cast(pa.int64()))
+    values = np.asarray(pc.if_else(pc.equal(digits, ""), str(NO_FIELD), digits).cast(pa.int64()))
     if name == "year":
         return np.where(np.asarray(pc.utf8_length(cells)) == 2, _with_century(values), values)
     return values
@@ -163,7 +163,7 @@ def _resolve_year(fields: Fields, distinct: pa.Array) -> str | None:
     if not best or ("year" in best and len(best) > 1):
         raise ValueError(f"{example} may have the year first or last; {advice}")
     if best == ["year"]:
-        fields |= orders["year"] | dict.fromkeys(("first", "middle"), np.full_like(first, ABSENT))
+        fields |= orders["year"] | dict.fromkeys(("first", "middle"), np.full_like(first, NO_FIELD))
     return f"dates like {example} are read with the {best[0]} first; to be sure, {advice}"
 
 
@@ -186,15 +186,15 @@ def _resolve_day_and_month(fields: Fields, distinct: pa.Array, day_first: bool |
             )
         day_first = bool(day_is_first.any())
     day, month = (first, middle) if day_first else (middle, first)
-    fields["day"] = np.where(first == ABSENT, fields["day"], day)
-    fields["month"] = np.where(first == ABSENT, fields["month"], month)
+    fields["day"] = np.where(first == NO_FIELD, fields["day"], day)
+    fields["month"] = np.where(first == NO_FIELD, fields["month"], month)
 
 
 def _local_times(fields: Fields, distinct: pa.Array) -> np.ndarray:
     """Return the local times as datetime64[us], or raise a NotDatesError for one that does not exist."""
     days = _calendar_days(fields)
     hour, minute, second, fraction = (np.maximum(fields[name], 0) for name in ("hour", "minute", "second", "fraction"))
-    hour = np.where((fields["meridiem"] != ABSENT) & (hour <= 12), hour % 12 + fields["meridiem"], hour)
+    hour = np.where((fields["meridiem"] != NO_FIELD) & (hour <= 12), hour % 12 + fields["meridiem"], hour)
     invalid = np.isnat(days) | (fields["year"] < 1) | (hour * 60 + minute > 24 * 60) | (minute > 59) | (second > 59)
     if invalid.any():
         raise NotDatesError(f"{distinct[int(invalid.argmax())].as_py()!r} is not in the calendar")
@@ -203,8 +203,8 @@ def _local_times(fields: Fields, distinct: pa.Array) -> np.ndarray:
 
 def _calendar_days(fields: Fields) -> np.ndarray:
     """Return the days as datetime64[D], with NaT for those that do not exist. A period gives its first day."""
-    month = np.where(fields["quarter"] == ABSENT, np.maximum(fields["month"], 0), 3 * fields["quarter"] - 2)
-    day = np.where(fields["day"] == ABSENT, 1, fields["day"])
+    month = np.where(fields["quarter"] == NO_FIELD, np.maximum(fields["month"], 0), 3 * fields["quarter"] - 2)
+    day = np.where(fields["day"] == NO_FIELD, 1, fields["day"])
     # Whole cycles are taken out and put back, so that pandas 2 too reads the 31/12/9999 of a database export.
     cycles, year = np.divmod(fields["year"] - CYCLE_START, CYCLE_YEARS)
     indices, compact = pd.factorize((CYCLE_START + year) * 10_000 + month * 100 + day)
@@ -214,7 +214,7 @@ def _calendar_days(fields: Fields) -> np.ndarray:
 
 def _utc_offsets(fields: Fields) -> np.ndarray | None:
     """Return each time's offset from UTC; `None` if none has an offset or a zone."""
-    if (fields["sign"] == ABSENT).all() and (fields["zone"] == ABSENT).all():
+    if (fields["sign"] == NO_FIELD).all() and (fields["zone"] == NO_FIELD).all():
         return None
     minutes = np.maximum(fields["offset_hours"], 0) * 60 + np.maximum(fields["offset_minutes"], 0)
     return ((fields["sign"] - 1) * minutes).astype("m8[m]")

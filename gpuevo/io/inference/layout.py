@@ -19,7 +19,7 @@ from gpuevo.io.inference.headers import (
 from gpuevo.io.inference.separators import SAMPLE_BYTES, find_separator, is_comment, modal_width, sample_rows
 from gpuevo.io.limits import Bytes
 from gpuevo.io.names import normalize_name, normalize_text
-from gpuevo.io.options import Reading
+from gpuevo.io.options import ReadContext
 
 MAX_TITLE_ROWS, MAX_FOOTER_ROWS = 50, 10  # more such rows are likely to be data
 FOOTER_BYTES = 2**14  # the end of a long file in which a footer is looked for
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
     blank_rows: bool = False  # whether a blank line is a row, with the only column's value missing
 
 
-def find_layout(data: Bytes, reading: Reading, separator: str | None) -> Layout:
+def find_layout(data: Bytes, reading: ReadContext, separator: str | None) -> Layout:
     """Infer the layout from the first and the last rows of `data`."""
     start, line, declared = _skip_preamble(data)
     separator = separator or declared or find_separator(data, start)
@@ -106,7 +106,7 @@ def _excerpt(row: Record) -> str:
     return repr(" ".join(filter(None, row.cells))[:40])
 
 
-def _find_titles(rows: list[Record], typed: set[str], reading: Reading) -> tuple[int, HeaderGuess]:
+def _find_titles(rows: list[Record], typed: set[str], reading: ReadContext) -> tuple[int, HeaderGuess]:
     """Return how many rows to skip above the table, and whether the next one is a header."""
     expected = {normalize_name(name) for name in (*reading.text, *reading.expected)}
 
@@ -156,7 +156,7 @@ def _count_sparse_rows(rows: list[Record], width: int) -> int:
     return count
 
 
-def _ticker_header(rows: list[Record], reading: Reading) -> tuple[list[str], int] | None:
+def _ticker_header(rows: list[Record], reading: ReadContext) -> tuple[list[str], int] | None:
     """Return the names in the header that yfinance writes, with a row of tickers, and how many rows it takes."""
     levels = {normalize_name(row.cells[0]): row.cells[1:] for row in rows[:2]}
     if levels.keys() != {"price", "ticker"} or len(levels["price"]) != len(levels["ticker"]):
@@ -171,7 +171,7 @@ def _ticker_header(rows: list[Record], reading: Reading) -> tuple[list[str], int
 
 
 def _header(
-    data: Bytes, rows: list[Record], guess: HeaderGuess, typed: set[str], reading: Reading
+    data: Bytes, rows: list[Record], guess: HeaderGuess, typed: set[str], reading: ReadContext
 ) -> tuple[list[str], int]:
     """Return the columns' names, and how many rows they take."""
     if not _decide_header(rows[0], guess, reading):
@@ -186,7 +186,7 @@ def _header(
     return names, 1
 
 
-def _decide_header(first: Record, guess: HeaderGuess, reading: Reading) -> bool:
+def _decide_header(first: Record, guess: HeaderGuess, reading: ReadContext) -> bool:
     """Return whether `first` is a header: by the user's option, or else by `guess`, which is then reported."""
     if reading.options.header is not None:
         return reading.options.header
@@ -209,7 +209,7 @@ def _has_r_row_names(data: Bytes, rows: list[Record]) -> bool:
 
 
 def _footer_start(
-    data: Bytes, separator: str, start: int, body: list[Record], typed: set[str], reading: Reading
+    data: Bytes, separator: str, start: int, body: list[Record], typed: set[str], reading: ReadContext
 ) -> int:
     """Return the offset where the rows end, before any remarks or totals under them."""
     if modal_width(body) < 2:

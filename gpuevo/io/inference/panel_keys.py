@@ -20,7 +20,7 @@ CALENDAR_FIELDS = ("year", "month", "day", "hour", "minute", "second")
 SERIES_NAMES = ("series", "symbol", "ticker", "seriesid", "uniqueid", "station", "sensor", "instrument", "isin")
 # These name the series only where dates repeat.
 WEAK_SERIES_NAMES = ("source", "id", "code", "name", "stock", "asset", "site", "device", "unit", "store", "item")
-SAMPLE_ROWS = 100  # enough to tell whether a column holds dates
+DATE_PROBE_ROWS = 100  # enough to tell whether a column holds dates
 COMPACT_DATES = (1800_01_01, 2199_12_31)  # integers in this range may be dates like 20200131
 MAX_DISTINCT_DATES = 0.9  # as a share of the rows; fewer repeats are more likely mistakes than a second series
 FEW_SERIES = 10  # so many are plausible in a short panel, even with under two rows each
@@ -98,7 +98,7 @@ def _named(names: list[str], known: tuple[str, ...]) -> list[str]:
 def _holds_dates(column: pd.Series) -> bool:
     if column.dtype.kind in "Miufb":
         return column.dtype.kind == "M"
-    head = column.iloc[:SAMPLE_ROWS].dropna().astype(object)
+    head = column.iloc[:DATE_PROBE_ROWS].dropna().astype(object)
     if len(head) and is_text(head):
         return any_true(looks_like_dates(arrow_text(head)))
     return len(head) > 0 and all(isinstance(value, datetime.date | pd.Period) for value in head)

@@ -7,7 +7,7 @@ import pandas as pd
 from gpuevo.io.names import alphanumeric_name
 from gpuevo.text import format_list
 
-PRICES = ("open", "high", "low", "close", "volume")
+OHLCV = ("open", "high", "low", "close", "volume")
 ALIASES = {
     "open": ("open", "openprice", "openingprice"),
     "high": ("high", "highprice"),
@@ -64,7 +64,7 @@ def with_price_names(
         if adjusted:
             warnings.append(f"there is no adjusted close, so {found['close']!r} is used as it is")
     notes += [
-        f"{role} is {name!r}" for role, name in found.items() if role in PRICES and role not in ("close", name.lower())
+        f"{role} is {name!r}" for role, name in found.items() if role in OHLCV and role not in ("close", name.lower())
     ]
     others = {name: column for name, column in values.items() if name not in found.values()}
-    return {role: prices[role] for role in PRICES if role in prices} | others
+    return {role: prices[role] for role in OHLCV if role in prices} | others

@@ -39,7 +39,7 @@ ARITHMETIC_RATE = 0.45  # that a number is an operator, and not a leaf
 CONSTANT_RATE = 0.3  # that a leaf is a constant, and not a term
 OBSERVED_ROWS = 32  # sampled rows whose values may serve as constants
 
-NEIGHBOURS = 4  # of each node, in the local search
+NODE_NEIGHBOURS = 4  # of each node, in the local search
 CONSTANT_FACTORS = np.array([1.1, 1 / 1.1, 1.01, 1 / 1.01], np.float32)  # the steps of a real constant
 POSITIONS = np.arange(MAX_NODES)
 
@@ -148,14 +148,14 @@ def local_search(
 
     A move that improves is tried again at once. The loop's first iteration evaluates `program` itself.
     """
-    moves = np.arange(NEIGHBOURS * MAX_NODES)
+    moves = np.arange(NODE_NEIGHBOURS * MAX_NODES)
 
     def next_candidate(program: Program, last_gain: jax.Array, failed: jax.Array) -> tuple[Program, jax.Array]:
         neighbours, exists = jax.tree.map(lambda part: part.reshape(-1), _neighbours(program, data))
         offsets = (moves - last_gain) % len(moves)
         offset = jnp.where(exists & (offsets > failed), offsets, len(moves)).min()
         move = (last_gain + offset) % len(moves)
-        is_moved = move // NEIGHBOURS == POSITIONS
+        is_moved = move // NODE_NEIGHBOURS == POSITIONS
         return tree_where(is_moved, jax.tree.map(lambda part: part[move][None], neighbours), program), offset
 
     def attempt(climb: _Climb) -> _Climb:

@@ -12,8 +12,8 @@ from gpuevo.bitmaps.tally import errors
 from gpuevo.engine.random import categorical, expand_uniform, is_one_of, randint, uniforms
 from gpuevo.trees.genome import LEAF, Genome, cut, graft, level, max_depth, path, repair, set_test, slots
 
-SUBSAMPLE_SHARE = 0.1  # of the rows, on which each first tree is grown (section 3.2)
-SUBSAMPLE_ROWS = 500  # at most
+GROWTH_SHARE = 0.1  # of the rows, on which each first tree is grown (section 3.2)
+MAX_GROWTH_ROWS = 500  # at most
 CROSSOVERS = ("subtrees", "subtrees by dipole", "tests", "tests by dipole", "branches", "transfer")
 INNER_MUTATIONS = ("shift", "dipole", "prune")
 
@@ -26,9 +26,9 @@ def grow(key: jax.Array, table: Table, depth: int) -> jax.Array:
     """
     drawing, growing = jax.random.split(key)
     sample = table.sample
-    wanted = jnp.clip(jnp.ceil(SUBSAMPLE_SHARE * table.class_rows.sum()), 2, SUBSAMPLE_ROWS).astype(jnp.int32)
+    wanted = jnp.clip(jnp.ceil(GROWTH_SHARE * table.class_rows.sum()), 2, MAX_GROWTH_ROWS).astype(jnp.int32)
     # One row from each of `wanted` equal strata of the sample, so that the classes keep their shares.
-    strata = jnp.arange(SUBSAMPLE_ROWS)
+    strata = jnp.arange(MAX_GROWTH_ROWS)
     size = popcount(sample.valid).sum()
     ranks = ((strata + jax.random.uniform(drawing, strata.shape, jnp.float32)) * size / wanted).astype(jnp.int32)
     rows = kth_rows(sample.valid, jnp.minimum(ranks, size - 1))
@@ -37,9 +37,9 @@ def grow(key: jax.Array, table: Table, depth: int) -> jax.Array:
 
     def one_in_each_node(uniform: jax.Array, nodes: jax.Array) -> jax.Array:
         """Return a random member of each of a level's nodes, or -1; a row in no node has `widest`."""
-        priorities = randint(expand_uniform(uniform, SUBSAMPLE_ROWS), 2**20) * SUBSAMPLE_ROWS + strata
+        priorities = randint(expand_uniform(uniform, MAX_GROWTH_ROWS), 2**20) * MAX_GROWTH_ROWS + strata
         best = jnp.full(widest, -1).at[nodes].max(priorities, mode="drop")
-        return jnp.where(best < 0, -1, best % SUBSAMPLE_ROWS)
+        return jnp.where(best < 0, -1, best % MAX_GROWTH_ROWS)
 
     def split_level(number: jax.Array, grown: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         tests, nodes = grown

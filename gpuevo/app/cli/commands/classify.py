@@ -20,10 +20,10 @@ from gpuevo.app.cli.options import (
     Seed,
     TimeLimit,
 )
-from gpuevo.app.cli.reading_options import DayFirst, Decimal, Encoding, Header, Separator, Sheet, take_reading_options
+from gpuevo.app.cli.reading_options import DayFirst, Decimal, Encoding, Header, Separator, Sheet, pop_reading_options
 
 if TYPE_CHECKING:
-    from gpuevo.app.cli.column_checks import Task
+    from gpuevo.app.cli.column_checks import ClassificationTask
 
 TableFile = Annotated[Path, Argument(metavar="FILE", help="A CSV, Excel, Parquet or ARFF file; - for standard input.")]
 Target = Annotated[
@@ -125,23 +125,23 @@ def _classify(kind: str, test_size: float, seed: int, save: Path | None, as_json
     classify(estimator_class(random_state=seed, **flags), task, test_size, as_json, save)
 
 
-def _read_task(flags: dict[str, Any]) -> "Task":
+def _read_task(flags: dict[str, Any]) -> "ClassificationTask":
     """Remove from `flags` those that say what to read and which columns to use, and return what they describe."""
     file, target, labels = (flags.pop(name) for name in ("file", "target", "labels"))
     if (target is None) == (labels is None):
         raise ValueError("give either --target, the column to predict, or --labels, a file with a label for each row")
     if str(file) == str(labels) == "-":
         raise ValueError("only one of the table and its labels can come from standard input")
-    from gpuevo.app.cli.column_checks import understand
-    from gpuevo.io.options import Options, Reading
-    from gpuevo.io.table import load
+    from gpuevo.app.cli.column_checks import build_task
+    from gpuevo.io.options import Options, ReadContext
+    from gpuevo.io.table import load_table
 
     drop, categorical, keep = (flags.pop(name) or [] for name in ("drop", "categorical", "keep"))
-    reading = Reading(Options(**take_reading_options(flags)), expected=[] if target is None else [target])
+    reading = ReadContext(Options(**pop_reading_options(flags)), expected=[] if target is None else [target])
     reading.categorical, reading.numeric = categorical, flags.pop("numeric") or []
-    frame = load(file, reading, labels)
+    frame = load_table(file, reading, labels)
     reading.warn()
-    return understand(frame, frame.columns[-1] if target is None else target, drop, categorical, keep)
+    return build_task(frame, frame.columns[-1] if target is None else target, drop, categorical, keep)
 
 
 def demo(seed: Seed = 0, as_json: Json = False) -> None:
@@ -149,7 +149,7 @@ def demo(seed: Seed = 0, as_json: Json = False) -> None:
     set_up_jax()
     from sklearn.datasets import load_breast_cancer
 
-    from gpuevo.app.cli.column_checks import understand
+    from gpuevo.app.cli.column_checks import build_task
     from gpuevo.app.cli.reports.classifiers import classify
     from gpuevo.app.estimators.tree import TreeClassifier
 
@@ -159,4 +159,4 @@ def demo(seed: Seed = 0, as_json: Json = False) -> None:
     table = load_breast_cancer(as_frame=True)
     frame = table.data.assign(diagnosis=table.target_names[table.target])
     estimator = TreeClassifier(max_depth=3, alpha=0.005, random_state=seed, progress=True)
-    classify(estimator, understand(frame, "diagnosis", [], [], []), 0.3, as_json)
+    classify(estimator, build_task(frame, "diagnosis", [], [], []), 0.3, as_json)

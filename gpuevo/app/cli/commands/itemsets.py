@@ -22,7 +22,7 @@ from gpuevo.app.cli.options import (
     Save,
     Seed,
 )
-from gpuevo.app.cli.reading_options import Decimal, Encoding, Header, Separator, Sheet, take_reading_options
+from gpuevo.app.cli.reading_options import Decimal, Encoding, Header, Separator, Sheet, pop_reading_options
 
 
 class Method(enum.StrEnum):
@@ -89,7 +89,7 @@ def itemsets(
     check_outputs({"--save": save, "--checkpoint": checkpoint}, file)
     began = time.perf_counter()
     columns = {name: flags.pop(name) for name in ("order", "item", "quantity", "price")}
-    transactions = read_transactions(file, **columns, **take_reading_options(flags))
+    transactions = read_transactions(file, **columns, **pop_reading_options(flags))
     read = time.perf_counter()
     arguments = MiningArguments(**{field.name: flags[field.name] for field in dataclasses.fields(MiningArguments)})
     description = f"{transactions}; read in {read - began:.1f} s"

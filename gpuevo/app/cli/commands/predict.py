@@ -16,7 +16,7 @@ from gpuevo.app.cli.reading_options import (
     Separator,
     Series,
     Sheet,
-    take_reading_options,
+    pop_reading_options,
 )
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that --save or gpuevo.save wrote.")]
@@ -42,7 +42,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Apply a saved model to each row of a table, and write the results as CSV."""
-    reading = take_reading_options(dict(locals()))
+    reading = pop_reading_options(dict(locals()))
     from gpuevo.app.cli.output import check_outputs, csv_text, json_text, write_output
     from gpuevo.app.cli.reports.predictions import PREDICTORS, Request
     from gpuevo.app.saving.files import load_bare

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
-from gpuevo.app.cli.column_checks import Task
+from gpuevo.app.cli.column_checks import ClassificationTask
 from gpuevo.app.cli.console import print_result, print_status
 from gpuevo.app.estimators.base import EvolvedClassifier
 from gpuevo.app.saving.files import save as save_model
@@ -55,7 +55,7 @@ def hold_out(labels: np.ndarray, test_size: float, seed: int) -> tuple[np.ndarra
 
 
 def classify(
-    estimator: EvolvedClassifier, task: Task, test_size: float, as_json: bool, save: Path | None = None
+    estimator: EvolvedClassifier, task: ClassificationTask, test_size: float, as_json: bool, save: Path | None = None
 ) -> None:
     """Describe the input, fit `estimator`, and print the model and how well it does."""
     X, y, classes, labels = task.X, task.y, task.classes, task.labels

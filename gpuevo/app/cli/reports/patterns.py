@@ -10,7 +10,7 @@ import pandas as pd
 
 from gpuevo.app.cli.console import print_result, print_status
 from gpuevo.app.cli.output import check_outputs
-from gpuevo.app.cli.reading_options import take_reading_options
+from gpuevo.app.cli.reading_options import pop_reading_options
 from gpuevo.app.mining.patterns import score_patterns, search_and_test
 from gpuevo.app.saving.files import save as save_model
 from gpuevo.engine.files import atomic_write
@@ -39,7 +39,7 @@ def report_patterns(
         flags["windows"] = [int(length) for length in flags["windows"].replace(",", " ").split()]
     except ValueError:
         raise ValueError(f"--windows: give numbers of rows, like 5,20,60, not {flags['windows']!r}") from None
-    panel = read_panel(file, **take_reading_options(flags))
+    panel = read_panel(file, **pop_reading_options(flags))
     values = panel.columns[2:]
     flags["units"] = flags["units"] and dict(_parse_unit(pair, values) for pair in flags["units"].split(","))
     panel = panel.drop(columns=find_columns(values, flags.pop("drop") or [], "--drop"))

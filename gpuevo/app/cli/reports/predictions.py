@@ -13,9 +13,9 @@ import pandas as pd
 from gpuevo.app.cli.console import print_status
 from gpuevo.app.cli.output import Columns
 from gpuevo.io.frames import arrow_text
-from gpuevo.io.inference.cells import ALWAYS_MISSING, MISSING_NUMBERS, MOSTLY_MISSING, as_quantities
-from gpuevo.io.names import find_column, matching
-from gpuevo.io.table import read_columns
+from gpuevo.io.inference.cells import ALWAYS_MISSING, MISSING_IN_TEXT, MISSING_NUMBERS, require_numbers
+from gpuevo.io.names import find_column, matching_columns
+from gpuevo.io.table import read_for_prediction
 from gpuevo.patterns.model import Finding, Patterns
 from gpuevo.rules.model import RuleList
 from gpuevo.tables.columns import CategoricalColumn, Column
@@ -53,7 +53,7 @@ def classify_rows(model: Tree | RuleList, request: Request) -> Columns:
         identifiers, sources, _ = locate(frame)
         return [*identifiers, *(name for column, name in sources if _is_text(column))]
 
-    frame = read_columns(request.file, [*text_columns, *id_columns], find_text, **request.reading)
+    frame = read_for_prediction(request.file, [*text_columns, *id_columns], find_text, **request.reading)
     identifiers, sources, notice = locate(frame)
     if notice:
         print_status(notice)
@@ -117,7 +117,7 @@ def _match_columns(
     columns, present = [schema.columns[index] for index in used], set(names)
     ordered = names if len(names) == width else [name for name in names if name not in identifiers]
     by_position = [(schema.columns[index], ordered[index]) for index in used] if len(ordered) == width else None
-    if used and not frame.attrs["named"]:  # its names are then only positions, which a dropped column would shift
+    if used and not frame.attrs["has_header"]:  # its names are then only positions, which a dropped column would shift
         prefix, expected = f"{file} has no header", format_list(schema.names, 3)
         if by_position is not None:
             aside = "" if ordered is names else ", --id aside,"
@@ -129,7 +129,7 @@ def _match_columns(
             f"{prefix}, and its {len(names):,} columns cannot be matched with the model's {width:,}; "
             f"give just those, in order, or add a header that names them: {expected}"
         )
-    found = {each.name: [each.name] if each.name in present else matching(names, each.name) for each in columns}
+    found = {each.name: [each.name] if each.name in present else matching_columns(names, each.name) for each in columns}
     if not (absent := [name for name, matches in found.items() if len(matches) != 1]):
         return [(column, found[column.name][0]) for column in columns], None
     if schema.named:
@@ -151,14 +151,14 @@ def _as_training_type(cells: pd.Series, column: Column, decimal: str | None) -> 
         return _as_categories(factorize(cells, description), column, description)
     if not isinstance(converted := as_numbers(cells, description), Factors):
         return converted
-    numbers = as_quantities(arrow_text(cells.astype("string")), decimal, f"{description} held numbers in training")
+    numbers = require_numbers(arrow_text(cells.astype("string")), decimal, f"{description} held numbers in training")
     return np.asarray(numbers.to_numpy(zero_copy_only=False), np.float64)
 
 
 def _as_categories(factors: Factors, column: CategoricalColumn, description: str) -> pd.Categorical:
     """Encode values as the training categories, with one extra category for all unseen values."""
     found, unseen = find_categories(factors.values, column.categories), len(column.categories)
-    missing_markers = set(ALWAYS_MISSING + MOSTLY_MISSING if _is_text(column) else MISSING_NUMBERS)
+    missing_markers = set(ALWAYS_MISSING + MISSING_IN_TEXT if _is_text(column) else MISSING_NUMBERS)
     # In pandas, the code -1 is a missing value.
     fallbacks = (-1 if value in missing_markers else unseen for value in factors.values)
     codes = [fallback if code is None else code for code, fallback in zip(found, fallbacks, strict=True)]
