@@ -157,11 +157,11 @@ def test_an_error_is_reported_with_its_path(path, kind, old, new, message):
 @pytest.mark.parametrize(
     ("module", "limit", "kind"),
     [
-        (documents, "MAX_FILE_BYTES", "itemsets"),
+        (documents, "MAX_MODEL_BYTES", "itemsets"),
         (documents, "MAX_PARSED_BYTES", "tree"),
-        (documents, "MAX_TOKENS", "rules"),
+        (documents, "MAX_JSON_TOKENS", "rules"),
         (documents, "MAX_OBJECTS", "tree"),
-        (itemsets, "MAX_TOTAL_LENGTH", "itemsets"),
+        (itemsets, "MAX_SAVED_LENGTH", "itemsets"),
     ],
 )
 def test_past_a_limit_loading_and_saving_are_refused(path, module, limit, kind, monkeypatch):

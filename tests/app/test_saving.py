@@ -151,7 +151,7 @@ def test_columns_that_are_not_tested_are_neither_stored_nor_needed(reloaded, tmp
 
 @pytest.mark.parametrize("count", [0, 1, 300])
 def test_itemsets_round_trip_however_the_file_is_laid_out(count, reloaded, tmp_path, monkeypatch):
-    monkeypatch.setattr(documents, "CHUNK_BYTES", 64)
+    monkeypatch.setattr(documents, "PARSE_CHUNK_BYTES", 64)
     found = random_itemsets(0, count)
     loaded, path = reloaded(found), tmp_path / "model.json"
     path.write_text(json.dumps(json.loads(path.read_bytes()), indent=1, sort_keys=True), "utf-8-sig", newline="\r\n")

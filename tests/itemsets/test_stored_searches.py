@@ -118,6 +118,16 @@ def test_auto_goes_on_evolving_from_its_stored_table(written, restored, tmp_path
     assert (list(resumed), resumed.note) == (list(unbroken), unbroken.note)
 
 
+def test_a_population_that_was_sized_for_another_device_is_kept(restored, tmp_path, monkeypatch):
+    monkeypatch.setattr("gpuevo.itemsets.evolution.driver.CPU_POPULATION", 512)  # as on a GPU
+    path, stored = copy_of_fixture("itemsets_v1.checkpoint", tmp_path)
+    found = gpuevo.mine_itemsets(BASKETS, top_k=100, method="evolve", generations=50, checkpoint=path)
+    assert len(stored["run/0.state.population"]) == 128
+    np.testing.assert_equal(restored, stored)
+    best = sorted(utility for utility, _ in every_itemset(BASKETS).values())[-100:]
+    assert sorted(utility for _, utility, _ in found) == best
+
+
 def test_another_tasks_entries_are_left_alone():
     entries = {"settings": {"the task": "patterns"}, "exact": [1], "place": 2}
     assert MIGRATIONS[1](entries) == entries

@@ -89,14 +89,14 @@ def test_transfer_duplicates_a_subtree(data):
     assert all(np.isin([660, 1660], pair[0]).any() and np.isin([330, 1330], pair[1]).any() for pair in children)
 
 
-def test_the_parting_node_is_where_a_dipole_separates(data):
+def test_the_separating_node_is_where_a_dipoles_rows_diverge(data):
     tests, origin = counted(data, [1660, LEAF, 660]).tests[0], np.asarray(data.sample.origin)
 
     def position(x, y):
         return np.flatnonzero(origin == np.abs(X - [x, y]).sum(axis=1).argmin())[0]
 
     for other, node in [((0.1, 0.1), 0), ((0.9, 0.9), 2), ((0.3, 0.9), 5)]:
-        assert operators.parting_node(data, tests, jnp.array([position(0.1, 0.9), position(*other)])) == node
+        assert operators.separating_node(data, tests, jnp.array([position(0.1, 0.9), position(*other)])) == node
 
 
 @pytest.mark.parametrize("setting", ["cooling", "temperature"])

@@ -89,7 +89,7 @@ class Evolution:
     ) -> None:
         self._search, self._key, self._data, self._originals = search, key, data, originals
         self._constraints, self._max_count, self._record_count = constraints, max_count, record_count
-        self._algorithm = PHUIGA(population=CPU_POPULATION) if jax.default_backend() == "cpu" else PHUIGA()
+        self._algorithm = _algorithm_for(search.checkpoint)
         capacity, words = jax.eval_shape(self._algorithm.init, key, data).table.itemsets.shape
         self._max_capacity = budget * TABLE_SHARE / row_bytes(words)
         while capacity > max(self._max_capacity, MIN_TABLE_GENERATIONS * self._algorithm._rows_per_generation(data)):
@@ -215,6 +215,13 @@ class Evolution:
                 counters.truncated, threshold = True, threshold + 1
             counters.threshold = max(counters.threshold, threshold)
         self._known = known.take(is_top | (known.units >= counters.threshold))
+
+
+def _algorithm_for(checkpoint: Checkpoint | None) -> PHUIGA:
+    """Return the algorithm with the stored population, which another kind of device may have chosen, or this one's."""
+    if checkpoint is not None and (stored := checkpoint.entries.get("run/0.state.population")) is not None:
+        return PHUIGA(population=len(stored))
+    return PHUIGA(population=CPU_POPULATION) if jax.default_backend() == "cpu" else PHUIGA()
 
 
 @jax.jit
