@@ -5,6 +5,7 @@ from . import rules as rules
 from . import trees as trees
 from .app.estimators.rules import RuleClassifier as RuleClassifier
 from .app.estimators.tree import TreeClassifier as TreeClassifier
+from .app.estimators.tree import TreeRegressor as TreeRegressor
 from .app.mining.itemsets import mine_itemsets as mine_itemsets
 from .app.mining.patterns import mine_patterns as mine_patterns
 from .app.mining.patterns import score_pattern as score_pattern
@@ -23,5 +24,6 @@ from .engine.selection import tournament as tournament
 from .io.panel import read_panel as read_panel
 from .io.table import read_table as read_table
 from .io.transactions import read_transactions as read_transactions
+from .tables.objectives import Objective as Objective
 
 __version__: str

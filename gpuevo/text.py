@@ -47,6 +47,14 @@ def format_number(value: float) -> str:
     return repr(float(value)).removesuffix(".0")
 
 
+def format_rounded(value: float, spread: float = 0.0) -> str:
+    """Return `value` to four significant digits, or to more if it is far from zero beside the `spread` of its kind."""
+    if not value or not math.isfinite(value):
+        return format_number(value)
+    finest = min(abs(value), spread or abs(value))
+    return format_number(round(value, max(3 - math.floor(math.log10(finest)), 0 if abs(value) < 1e15 else -400)))
+
+
 def format_list(values: Sequence[Any], limit: int = 12) -> str:
     """Return the first few of `values` for an error message."""
     rest = f" and {len(values) - limit} more" if len(values) > limit else ""

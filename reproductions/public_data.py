@@ -11,6 +11,12 @@ from gpuevo.datasets.entries import ENTRIES
 from gpuevo.datasets.fetching import locate
 
 TABLES = [name for name, entry in ENTRIES.items() if entry.kind == "tables"]
+BINARY = ["bank_marketing", "credit_default", "eeg", "electricity", "mammography", "telco_churn"]
+CLASSIFICATION = [*BINARY, "avila", "covertype", "letter"]
+REGRESSION = [
+    *("abalone", "airfoil", "belgian_motor_claims", "bike_hourly", "california"),
+    *("concrete", "diamonds", "house_sales", "protein_casp"),
+]
 
 
 def data_folder() -> Path:
@@ -43,6 +49,16 @@ def numeric_table(name: str) -> tuple[pd.DataFrame, pd.Series]:
     """Return one of the tables of `optimal_trees.csv`. They are rescaled copies, not their publishers' files."""
     frame = pd.read_csv(data_file(f"numeric/{name}.csv.gz"))
     return frame.iloc[:, :-1], frame.iloc[:, -1]
+
+
+def benchmark_table(name: str) -> tuple[pd.DataFrame, pd.Series]:
+    """Return the attributes and the target of one of the `CLASSIFICATION` or `REGRESSION` tables."""
+    folder = "benchmark/regression" if name in REGRESSION else "benchmark/classification"
+    if name == "covertype":
+        frame = pd.read_parquet(data_file(f"{folder}/{name}.parquet"))
+    else:
+        frame = pd.read_csv(data_file(f"{folder}/{name}.csv.xz"))
+    return frame.drop(columns="target"), frame["target"]
 
 
 def mixed_table(name: str, download: bool = False) -> tuple[pd.DataFrame, pd.Series]:

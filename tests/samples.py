@@ -21,6 +21,10 @@ from reproductions import public_data
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
+SAVED_MODELS = {
+    **{kind: FIXTURES / f"{kind}_v1.json" for kind in ("tree", "rules", "itemsets", "patterns")},
+    **{kind: FIXTURES / f"{kind}_v2.json" for kind in ("weighted_tree", "weighted_rules", "regression_tree")},
+}
 KEY = jax.random.key(0)
 STEPS = 60
 EXHAUSTIVE = bool(os.environ.get("GPUEVO_EXHAUSTIVE"))  # run every algorithm on every mesh
@@ -46,13 +50,13 @@ def mixed_table(seed=0, rows=400, classes=3):
     return X, y.map(lambda label: f"class {label}")
 
 
-def encode(X, y, categorical=None, class_weight=None, schema=None, capacity=4096):
+def encode(X, y, categorical=None, class_weight=None, schema=None, capacity=4096, **options):
     """What `prepare` would put on the device, and the schema, with room for `capacity` tests."""
     with (
         mock.patch.object(preparing, "max_tests", lambda *_: capacity),
         mock.patch.object(preparing, "build_table", lambda encoded, *_: encoded),
     ):
-        return trees.prepare(X, y, categorical=categorical, class_weight=class_weight, schema=schema)
+        return trees.prepare(X, y, categorical=categorical, class_weight=class_weight, schema=schema, **options)
 
 
 def noise_table(rows=600):
@@ -82,12 +86,17 @@ def prepare_table(family, **options):
     return family.prepare(X, y, **options)
 
 
+def prepare_numbers(**options):
+    X, rng = mixed_table()[0], np.random.default_rng(0)
+    return trees.prepare(X, X.real + X.flag, sample_weight=rng.lognormal(size=len(X)), **options)
+
+
 def prepare_baskets(**options):
     return itemsets.prepare(random_baskets(0, rows=100, items=16, density=0.7), min_utility=1000, **options)
 
 
 # name: (how to prepare data, the algorithm, one of its rates)
-CASES = {
+RELEASED_CASES = {
     "GDT": (functools.partial(prepare_table, trees), trees.GDT(population=16, max_depth=3), "alpha"),
     "GDT.paper": (functools.partial(prepare_table, trees), trees.GDT.paper(population=16, max_depth=3), "alpha"),
     "Covering": (functools.partial(prepare_table, rules), rules.Covering(), "alpha"),
@@ -96,6 +105,9 @@ CASES = {
     "PHUIGA.paper": (prepare_baskets, itemsets.PHUIGA.paper(population=16, capacity=4096), "mutation_rate"),
     "PatternGP": (prepare_panel, patterns.PatternGP(population=16), "alpha"),
     "PatternGP.paper": (prepare_panel, patterns.PatternGP.paper(population=16), "mutation_rate"),
+}
+CASES = RELEASED_CASES | {
+    "GDT on weighted numbers": (prepare_numbers, trees.GDT(population=16, max_depth=3, capacity=8), "alpha"),
 }
 
 

@@ -30,7 +30,7 @@ from gpuevo.patterns.device import typed
 from gpuevo.patterns.paper import postfix, stack
 
 SIZES = (1, 2, 3, 8)
-RUNS = [("GDT", 3), ("Covering", 8), ("PHUIGA", 2), ("PatternGP.paper", 3)]
+RUNS = [("GDT on weighted numbers", 3), ("Covering", 8), ("PHUIGA", 2), ("PatternGP.paper", 3)]
 if EXHAUSTIVE:
     RUNS = [(name, size) for name in CASES for size in SIZES]
 
@@ -63,7 +63,7 @@ def test_a_run_on_a_mesh_is_the_one_device_run_and_gathers_no_rows(name, size, m
         assert str(algorithm.decode(sharded.state, schema))
     if name.startswith("Pattern"):  # float sums differ in their last digits, and the searches may then part
         sharded = gpuevo.run(KEY, algorithm, data, 0, resume=jax.device_get(alone))
-        assert_same(jax.jit(algorithm._measure)(data, sharded.state.genomes)[0], alone.state.evidence, atol=1e-5)
+        assert_same(jax.jit(algorithm._evaluate)(data, sharded.state.genomes)[0], alone.state.evidence, atol=1e-5)
     else:
         assert_same(sharded, alone)
     kinds, _ = exchanged(chunk.lower(*chunks[-1]).compile().as_text())

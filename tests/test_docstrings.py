@@ -4,6 +4,7 @@ import dataclasses
 import doctest
 import inspect
 import re
+from typing import Protocol
 
 import matplotlib.pyplot as plt
 import pytest
@@ -34,7 +35,8 @@ def test_arguments_and_results_are_described(name):
     is_record = dataclasses.is_dataclass(value) or hasattr(value, "_fields")
     sections = ("Args", "Attributes") if is_record else ("Args",)
     assert docstring
-    assert set(signature.parameters) - {"self"} <= documented(docstring, *sections)
+    if Protocol not in getattr(value, "__bases__", ()):
+        assert set(signature.parameters) - {"self"} <= documented(docstring, *sections)
     if not inspect.isclass(value) and signature.return_annotation is not None:
         assert re.search("^(Returns|Yields):", docstring, re.MULTILINE)
 

@@ -1,6 +1,7 @@
 """Building a `Table`, in one pass over the coded rows."""
 
 import collections
+import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,19 +11,24 @@ from jax.sharding import Mesh
 
 from gpuevo.bitmaps import layout
 from gpuevo.bitmaps.index import CodedRows, ShardShape, build_rows, in_batches, shard_shape, whole_blocks
-from gpuevo.bitmaps.layout import MIN_COLUMNS, MIN_SAMPLED, MIN_TESTS, OWN_SAMPLE_ROWS, SAMPLE_ROWS
-from gpuevo.bitmaps.table import Table, Tests
+from gpuevo.bitmaps.layout import MIN_COLUMNS, MIN_TESTS, OWN_SAMPLE_ROWS, SAMPLE_ROWS
+from gpuevo.bitmaps.quantizing import Quantized, rounded
+from gpuevo.bitmaps.table import Rows, Table, Tests
 from gpuevo.engine.hosts import failing_together, gather_from_hosts, host_number
 from gpuevo.engine.sharding import from_shards, local_devices, on_mesh, replicate
 from gpuevo.engine.sizes import ceil_div, power_of_two
 from gpuevo.tables.encoding import Encoded
+from gpuevo.tables.targets import WEIGHT
 
 HUGE_ROWS = 2_000_000  # from here on, counting costs more than all else in a generation
 SMALL_INDEX = 2**25  # bytes; up to here the index's shape follows the table's shape, not its values
 
 
-def build_table(encoded: Encoded, capacity: int, budget: int, mesh: Mesh | None) -> Table:
-    """Put an encoded table on the device, or shard it over `mesh`, with room for at most `capacity` tests."""
+def build_table(encoded: Encoded, capacity: int, budget: int, mesh: Mesh | None, quantized: Quantized | None) -> Table:
+    """Put an encoded table on the device, or shard it over `mesh`, with room for at most `capacity` tests.
+
+    If it is `quantized`, its strata are laid out as classes otherwise are.
+    """
     by_host = np.array(gather_from_hosts(mesh, encoded.class_rows))
     class_rows, classes = by_host.sum(axis=0), by_host.shape[1]
     length, used_tests = int(class_rows.sum()), len(encoded.low)
@@ -34,7 +40,10 @@ def build_table(encoded: Encoded, capacity: int, budget: int, mesh: Mesh | None)
     test_fields = (_test_columns(encoded), encoded.low, encoded.high, encoded.mask)
     specs = np.stack([_padded(values, tests, np.uint32) for values in test_fields])
 
-    ranks = _sampled_ranks(class_rows, encoded.class_weight, small)
+    if quantized is None:
+        ranks = _sampled_ranks(class_rows, encoded.class_weight, layout.MIN_SAMPLED, small)
+    else:
+        ranks = _sampled_ranks(class_rows, _stratum_weights(encoded, quantized), layout.MIN_SAMPLED_OF_STRATUM, small)
     earlier = by_host[: host_number(mesh)].sum(axis=0)
     reader = _Reader(encoded, [each - before for each, before in zip(ranks, earlier, strict=True)])
     if mesh is not None:
@@ -54,22 +63,60 @@ def build_table(encoded: Encoded, capacity: int, budget: int, mesh: Mesh | None)
         one_batch = ShardShape(1, len(block_class), len(coded.origin) // 32 // len(block_class))
         sample = build_rows(iter([(coded, block_class)]), one_batch, specs, used_tests, None)
 
-    padded_classes, sampled_rows = layout.padded_classes(classes), np.maximum(list(map(len, ranks)), 1)
+    expansion = class_rows / np.maximum(list(map(len, ranks)), 1)  # the rows that a sampled one stands for
+    if quantized is None:
+        by_column = class_rows, encoded.class_weight, encoded.class_weight * expansion
+        width = layout.padded_classes(classes)
+    else:
+        steps = rounded(quantized.steps, quantized.numeric)
+        shards = [_with_sums(shard, quantized.label, steps) for shard in shards]
+        sample = _with_sums(sample, quantized.label, rounded(quantized.steps * expansion[:, None], quantized.numeric))
+        weight, width = _column_weights(encoded, quantized), steps.shape[1]
+        by_column, checksums = (class_rows @ steps, weight, weight), (*checksums, quantized.checksum)
     arrays = {
         "entries": _sample_entries(encoded, coded),
         "tests": _describe_tests(encoded, tests, columns),
-        "class_rows": _padded(class_rows, padded_classes, np.int32),
-        "class_weight": _padded(encoded.class_weight, padded_classes, np.float32),
-        "sampled_class_weight": _padded(encoded.class_weight * class_rows / sampled_rows, padded_classes, np.float32),
+        "class_rows": _padded(by_column[0], width, np.int32),
+        "class_weight": _padded(by_column[1], width, np.float32),
+        "sampled_class_weight": _padded(by_column[2], width, np.float32),
         "budget": np.float32(budget),
         "length": np.int32(length),
         "signature": np.uint32(encoded.signature),
         "checksum": np.uint32(sum(checksums) % 2**32),
+        "negative": np.bool_(quantized is not None and quantized.units.negative),
     }
     with on_mesh(mesh):
         rows = from_shards(mesh, lambda number, _: shards[number]) if shards else sample
         sampled = replicate(sample, mesh) if shards else None
-        return Table(rows=rows, sampled=sampled, mesh=mesh, huge=length >= HUGE_ROWS, **replicate(arrays, mesh))
+        return Table(
+            rows=rows,
+            sampled=sampled,
+            mesh=mesh,
+            huge=length >= HUGE_ROWS,
+            target="classes" if quantized is None else "number" if quantized.numeric else "weighted classes",
+            accelerated=any(device.platform != "cpu" for device in rows.valid.devices()),
+            **replicate(arrays, mesh),
+        )
+
+
+def _column_weights(encoded: Encoded, quantized: Quantized) -> np.ndarray:
+    """Return what 1 is worth in each column of the counts, class weights included."""
+    if quantized.numeric:
+        return quantized.column_weight
+    return quantized.column_weight * _padded(encoded.class_weight, len(quantized.column_weight), np.float64)
+
+
+def _stratum_weights(encoded: Encoded, quantized: Quantized) -> np.ndarray:
+    """Return the weight of one row of each stratum."""
+    return quantized.steps[:, WEIGHT] if quantized.numeric else quantized.steps @ _column_weights(encoded, quantized)
+
+
+def _with_sums(rows: Rows, label: np.ndarray, steps: np.ndarray) -> Rows:
+    """Return `rows`, whose blocks are marked by stratum, with each block's class and sums."""
+    strata, device = np.asarray(rows.block_class), rows.valid.sharding if rows.valid.committed else None
+    with jax.set_mesh(None):
+        block_class, block_sums = jax.device_put((label[strata].astype(np.int32), steps[strata].T), device)
+    return dataclasses.replace(rows, block_class=block_class, block_sums=block_sums)
 
 
 class _SampledRows(NamedTuple):
@@ -102,7 +149,7 @@ class _Reader:
             yield by_class
 
 
-def _sampled_ranks(class_rows: np.ndarray, class_weight: np.ndarray, small: bool) -> list[np.ndarray]:
+def _sampled_ranks(class_rows: np.ndarray, class_weight: np.ndarray, least: int, small: bool) -> list[np.ndarray]:
     """Return which rows of each class are sampled: in proportion to its weight, and a few of even the rarest.
 
     They are named by their ranks within the class, so the sample does not depend on who holds them.
@@ -112,7 +159,7 @@ def _sampled_ranks(class_rows: np.ndarray, class_weight: np.ndarray, small: bool
     rng = np.random.default_rng(0)
     weight = class_rows * class_weight.astype(np.float64)
     wanted = (SAMPLE_ROWS * weight / max(weight.sum(), 1e-30)).astype(int)
-    counts = np.minimum(np.maximum(wanted, MIN_SAMPLED), class_rows)
+    counts = np.minimum(np.maximum(wanted, least), class_rows)
     return [rng.choice(rows, count, False) for rows, count in zip(class_rows, counts, strict=True)]
 
 
@@ -159,5 +206,6 @@ def _describe_tests(encoded: Encoded, tests: int, columns: int) -> Tests:
         "boundaries": _padded(np.flatnonzero(encoded.boundary), tests, np.int32),
         "boundaries_before": np.append(0, _padded(encoded.boundary, tests, np.int32).cumsum()).astype(np.int32),
         "grid": np.pad(encoded.grid, ((0, columns - len(encoded.grid)), (0, 0))).astype(np.int32),
+        "listed": _padded(np.maximum(np.bitwise_count(encoded.mask), 1) - 1, tests, np.int32),
     }
     return Tests(**on_host)

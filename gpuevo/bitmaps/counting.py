@@ -13,7 +13,7 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
 from gpuevo.bitmaps.packing import everywhere, popcount
-from gpuevo.bitmaps.table import Rows, Table, by_class
+from gpuevo.bitmaps.table import Rows, Table, block_totals
 from gpuevo.engine.sharding import ROW_AXIS, on_each_device, rows_spec
 from gpuevo.engine.sizes import ceil_div, power_of_two
 
@@ -48,9 +48,9 @@ def count(table: Table, literals: jax.Array, wanted: jax.Array, expected: int = 
     short conjunctions come before long ones. No chunk is larger than the number `expected` to be wanted.
     """
     rows = table.rows
-    counts = _merging_counter(table.classes, table.mesh, expected)(
+    counts = _merging_counter(table.classes, table.mesh, expected, rows.block_sums is not None)(
         rows.index,
-        rows.block_class,
+        (rows.block_class, rows.block_sums),
         rows.valid[None],
         literals.reshape(wanted.size, -1),
         jnp.where(wanted, 0, -1).reshape(-1),
@@ -59,29 +59,29 @@ def count(table: Table, literals: jax.Array, wanted: jax.Array, expected: int = 
 
 
 @functools.cache
-def _merging_counter(classes: int, mesh: Mesh | None, expected: int) -> Callable[..., jax.Array]:
+def _merging_counter(classes: int, mesh: Mesh | None, expected: int, summed: bool) -> Callable[..., jax.Array]:
     """Return the counter, with a `vmap` rule that joins the batch's work into one list.
 
     Batched as it stands, the loop would give every run a chunk of its own, as often as the busiest needs one.
     `subsets` holds a validity mask for each subset of rows, and `owner` names each conjunction's, or is -1.
     """
 
-    def local(*arrays: jax.Array) -> jax.Array:
+    def local(*arrays: Any) -> jax.Array:
         counts = _count_list(*arrays, classes=classes, expected=expected)
         return counts if mesh is None else lax.psum(counts, ROW_AXIS)
 
     whole = PartitionSpec()
-    specs = (rows_spec(2), rows_spec(1), rows_spec(2), whole, whole)
+    specs = (rows_spec(2), (rows_spec(1), rows_spec(2) if summed else None), rows_spec(2), whole, whole)
     counter = jax.custom_batching.custom_vmap(on_each_device(local, mesh, specs, whole))
 
     @counter.def_vmap
-    def merged(runs: int, batched: list[bool], *arrays: jax.Array) -> tuple[jax.Array, bool]:
-        def of_run(run: Any) -> list[jax.Array]:
-            return [array[run] if each else array for array, each in zip(arrays, batched, strict=True)]
+    def merged(runs: int, batched: list[Any], *arrays: Any) -> tuple[jax.Array, bool]:
+        def of_run(run: Any) -> list[Any]:
+            return jax.tree.map(lambda array, each: array[run] if each else array, list(arrays), list(batched))
 
-        if batched[0] or batched[1]:  # each run has a table of its own
+        if any(jax.tree.leaves(batched[:2])):  # each run has a table of its own
             return lax.map(lambda run: counter(*of_run(run)), jnp.arange(runs)), True
-        index, block_class, subsets = arrays[:3]
+        index, blocks, subsets = arrays[:3]
         literals, owner = (
             array if each else jnp.broadcast_to(array, (runs, *array.shape))
             for array, each in zip(arrays[3:], batched[3:], strict=True)
@@ -91,15 +91,15 @@ def _merging_counter(classes: int, mesh: Mesh | None, expected: int) -> Callable
             subsets = subsets.reshape(-1, subsets.shape[-1])
         # The runs are interleaved, which keeps short conjunctions before long ones.
         literals = literals.swapaxes(0, 1).reshape(owner.size, -1)
-        counts = _merging_counter(classes, mesh, expected * ceil_div(runs, 2))(
-            index, block_class, subsets, literals, owner.T.reshape(-1)
+        counts = _merging_counter(classes, mesh, expected * ceil_div(runs, 2), summed)(
+            index, blocks, subsets, literals, owner.T.reshape(-1)
         )
         return counts.reshape(-1, runs, classes).swapaxes(0, 1), True
 
     return counter
 
 
-def _count_list(*arrays: jax.Array, classes: int, expected: int) -> jax.Array:
+def _count_list(*arrays: Any, classes: int, expected: int) -> jax.Array:
     """Count this device's rows.
 
     A CPU takes small chunks, and skips padding where a whole chunk has it. On a GPU each chunk costs a trip to
@@ -120,7 +120,7 @@ def _count_list(*arrays: jax.Array, classes: int, expected: int) -> jax.Array:
 
 def _count_chunks(
     index: jax.Array,
-    block_class: jax.Array,
+    blocks: tuple[jax.Array, jax.Array | None],
     subsets: jax.Array,
     literals: jax.Array,
     owner: jax.Array,
@@ -134,12 +134,11 @@ def _count_chunks(
     ranks = jnp.cumsum(wanted, dtype=jnp.int32)
     work = jnp.full(items + chunk, items, jnp.int32)
     work = work.at[jnp.where(wanted, ranks - 1, items + chunk)].set(jnp.arange(items), mode="drop")
-    blocks = len(block_class)
 
     def count_chunk(length: int, literals: jax.Array, owner: jax.Array) -> jax.Array:
         valid = subsets if len(subsets) == 1 else bitmaps(subsets, owner)
         passing = _cover(index, valid, literals[:, :length])
-        return by_class(popcount(passing).reshape(chunk, blocks, -1).sum(axis=-1), block_class, classes)
+        return block_totals(popcount(passing).reshape(chunk, len(blocks[0]), -1).sum(axis=-1), *blocks, classes)
 
     lengths = sorted({ceil_div(longest, 2), longest}) if skip_padding else [longest]
     kernels = [functools.partial(count_chunk, length) for length in lengths]

@@ -14,6 +14,7 @@ MIN_ROWS, MIN_COLUMNS, MIN_CLASSES, MIN_TESTS = 1024, 16, 4, 1024
 OWN_SAMPLE_ROWS = 36_000  # a table up to this size is its own sample
 SAMPLE_ROWS = 30_000  # in the sample of a larger one
 MIN_SAMPLED = 64  # rows of each class
+MIN_SAMPLED_OF_STRATUM = 8
 LARGEST_BLOCK = 2048  # words
 MAX_ROWS = 2**31 - 2**27  # positions, padding included, are int32
 

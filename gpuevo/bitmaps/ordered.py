@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from gpuevo.bitmaps.counting import cover
-from gpuevo.bitmaps.table import Rows, Table, class_counts
+from gpuevo.bitmaps.table import Rows, Table
 from gpuevo.engine.sharding import sum_over_devices
 from gpuevo.engine.sizes import ceil_div
 
@@ -55,7 +55,7 @@ def count_in_order(table: Table, literals: jax.Array, length: jax.Array) -> jax.
             carry: tuple[jax.Array, jax.Array], first: jax.Array, covers: jax.Array
         ) -> tuple[jax.Array, jax.Array]:
             taken, left = first_matches(carry[0], covers)
-            found = class_counts(taken, rows.block_class, table.classes)
+            found = rows.counts(taken, table.classes)
             return left, lax.dynamic_update_slice_in_dim(carry[1], found, first, axis=0)
 
         start = rows.valid, jnp.zeros((len(literals), table.classes), jnp.int32)

@@ -38,8 +38,11 @@ def best_test(
     """
     screening_ties, stride_draw, jitter_draw, final_ties = expand_uniform(uniform, 4)
     # Integer weights keep the sums exact, so that batching cannot change which test wins.
-    weights = jnp.ceil(target.class_weight / jnp.maximum(target.class_weight.max(), 1e-30) * WEIGHT_STEPS - 0.01)
-    weights = weights.astype(jnp.int32)[table.sample.word_class]
+    weights = target.class_weight[table.sample.word_class]
+    if (sums := table.sample.block_sums) is not None:
+        weights *= jnp.repeat(sums[: table.classes // 2].sum(axis=0), len(weights) // sums.shape[1])
+    heaviest = (target.class_weight if sums is None else weights).max()
+    weights = jnp.ceil(weights / jnp.maximum(heaviest, 1e-30) * WEIGHT_STEPS - 0.01).astype(jnp.int32)
 
     def choose(uniform: jax.Array, tests: jax.Array, passing: jax.Array, words: jax.Array | slice) -> jax.Array:
         rows, weight = target.rows[words], weights[words]

@@ -2,17 +2,22 @@
 
 import dataclasses
 import zlib
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
 from gpuevo.bitmaps.packing import pack, popcount, unpack
 from gpuevo.engine.evolve import checked_mask
+from gpuevo.engine.fitness import rounded_product
 from gpuevo.engine.random import mix_bits
 from gpuevo.engine.sharding import on_each_device, rows_spec, sum_over_devices
+from gpuevo.tables.targets import STATISTICS, WEIGHT
+
+Target = Literal["classes", "weighted classes", "number"]
 
 
 @jax.tree_util.register_dataclass
@@ -24,10 +29,15 @@ class Rows:
     valid: jax.Array  # (words,): the positions that hold a row of the current subset
     block_class: jax.Array  # (blocks,)
     origin: jax.Array  # (32 * words,): the table's row at each position, or -1
+    block_sums: jax.Array | None = None  # (columns, blocks): what a row adds to the counts; see `quantizing`
 
     @property
     def word_class(self) -> jax.Array:
         return jnp.repeat(self.block_class, len(self.valid) // len(self.block_class))
+
+    def counts(self, cover: jax.Array, columns: int) -> jax.Array:
+        """Return the counts, `(..., columns)`, of the rows in bitmaps of shape `(..., words)`."""
+        return block_totals(_by_block(cover, len(self.block_class)), self.block_class, self.block_sums, columns)
 
 
 class Tests(NamedTuple):
@@ -39,6 +49,7 @@ class Tests(NamedTuple):
     boundaries: jax.Array  # (tests,): the tests that lie between classes, then padding
     boundaries_before: jax.Array  # (tests + 1,): how many of those have a lower number
     grid: jax.Array  # (padded columns, grid steps): tests at even steps over each range; negative if unordered
+    listed: jax.Array  # (tests,): the categories that a test lists after its first
 
 
 @jax.tree_util.register_dataclass
@@ -48,6 +59,9 @@ class Table:
 
     Algorithms reach the rows through `counting.count`, which sees all of them, and through `sampling`, which
     sees a bounded sample that every device holds whole. A small table is its own sample.
+
+    Counts have a column for each class. With weights or a numeric target they have the columns that `quantizing`
+    describes, and so do `class_rows` and `class_weight`.
     """
 
     rows: Rows
@@ -63,6 +77,9 @@ class Table:
     checksum: jax.Array  # (): of every row's number, class and codes
     mesh: Mesh | None = dataclasses.field(metadata={"static": True})
     huge: bool = dataclasses.field(metadata={"static": True})  # counting costs more than all else in a generation
+    target: Target = dataclasses.field(default="classes", metadata={"static": True})
+    accelerated: bool = dataclasses.field(default=False, metadata={"static": True})  # whether it is not on a CPU
+    negative: Any = False  # (): whether a numeric target is anywhere below zero
 
     @property
     def sample(self) -> Rows:
@@ -75,11 +92,49 @@ class Table:
 
     @property
     def total_weight(self) -> jax.Array:
-        return jnp.maximum((self.class_rows * self.class_weight).sum(), jnp.finfo(jnp.float32).tiny)
+        weights = self.class_rows * self.class_weight
+        return jnp.maximum(weights[WEIGHT] if self.target == "number" else weights.sum(), jnp.finfo(jnp.float32).tiny)
+
+    def rows_in(self, counts: jax.Array) -> jax.Array:
+        """Return how many rows lie behind counts of shape `(..., classes)`."""
+        return counts[..., 0 if self.target == "classes" else self._statistics :].sum(axis=-1)
+
+    def statistics(self, counts: jax.Array) -> jax.Array:
+        """Return the weighted sums that an objective reads, from counts of shape `(..., classes)`."""
+        return rounded_product(counts[..., : self._statistics], self.class_weight[: self._statistics])
+
+    def word_statistics(self) -> jax.Array:
+        """Return, `(k, words)`, the statistics that one row of each word of the sample stands for."""
+        sample = self.sample
+        if sample.block_sums is None:
+            return jnp.where(
+                sample.word_class == jnp.arange(self.classes)[:, None], self.sampled_class_weight[:, None], 0
+            )
+        return jnp.repeat(self.statistics(sample.block_sums.T).T, len(sample.valid) // len(sample.block_class), axis=1)
+
+    def sample_counts(self, cover: jax.Array) -> jax.Array:
+        """Estimate the table's counts from bitmaps, `(..., words)`, of sampled rows. A small table's are exact."""
+        return self.from_sample(self.sample.counts(cover, self.classes))
+
+    def from_sample(self, counts: jax.Array) -> jax.Array:
+        """Scale counts of the sample up to the table."""
+        if self.sampled is None or self.target != "classes":  # a sampled row's sums stand for others' already
+            return counts
+        expansion = self.class_rows / jnp.maximum(self.sample.counts(self.sample.valid, self.classes), 1)
+        return jnp.round(counts * expansion).astype(jnp.int32)
+
+    @property
+    def expected_conjunctions(self) -> int:
+        """About how many leaves a generation of trees counts."""
+        return 128 if self.huge else 4096
+
+    @property
+    def _statistics(self) -> int:
+        return {"classes": self.classes, "weighted classes": self.classes // 2, "number": STATISTICS}[self.target]
 
     def estimate(self) -> "Table":
         """Return the sample as a table, weighted so that shares of it estimate shares of this one."""
-        class_rows = class_counts(self.sample.valid, self.sample.block_class, self.classes)
+        class_rows = self.sample.counts(self.sample.valid, self.classes)
         return dataclasses.replace(
             self, rows=self.sample, class_rows=class_rows, class_weight=self.sampled_class_weight, mesh=None, huge=False
         )
@@ -102,15 +157,22 @@ class Table:
         return dataclasses.replace(self, rows=rows, sampled=sampled, class_rows=class_rows, class_weight=weight)
 
 
-def by_class(counts: jax.Array, block_class: jax.Array, classes: int) -> jax.Array:
-    """Sum counts of shape `(..., blocks)` into `(..., classes)`."""
-    return jnp.where(block_class == jnp.arange(classes)[:, None], counts[..., None, :], 0).sum(axis=-1)
+def block_totals(rows: jax.Array, block_class: jax.Array, block_sums: jax.Array | None, columns: int) -> jax.Array:
+    """Return the counts, `(..., columns)`, of so many `rows` in each block, `(..., blocks)`."""
+    sums = (block_class == jnp.arange(columns)[:, None]).astype(jnp.int32) if block_sums is None else block_sums
+    # A CPU multiplies integer matrices far faster than it reduces, and a GPU the other way round.
+    return lax.platform_dependent(
+        rows, sums, cpu=lambda rows, sums: rows @ sums.T, default=lambda rows, sums: (rows[..., None, :] * sums).sum(-1)
+    )
 
 
 def class_counts(cover: jax.Array, block_class: jax.Array, classes: int) -> jax.Array:
-    """Return the rows of each class, `(..., classes)`, in bitmaps of shape `(..., words)`."""
-    by_block = popcount(cover).reshape(*cover.shape[:-1], len(block_class), -1).sum(axis=-1)
-    return by_class(by_block, block_class, classes)
+    """Return the rows of each class, `(..., classes)`, in bitmaps of shape `(..., words)`, whatever their weights."""
+    return block_totals(_by_block(cover, len(block_class)), block_class, None, classes)
+
+
+def _by_block(cover: jax.Array, blocks: int) -> jax.Array:
+    return popcount(cover).reshape(*cover.shape[:-1], blocks, -1).sum(axis=-1)
 
 
 @jax.jit(static_argnums=(2, 3))
@@ -122,7 +184,7 @@ def _keep(rows: Rows, mask: jax.Array, classes: int, mesh: Mesh | None) -> tuple
 
     inputs = (rows_spec(1), rows_spec(1), PartitionSpec())
     valid = on_each_device(narrow, mesh, inputs, rows_spec(1))(rows.valid, rows.origin, mask)
-    return valid, class_counts(valid, rows.block_class, classes)
+    return valid, rows.counts(valid, classes)
 
 
 @jax.jit(static_argnums=1)
@@ -132,7 +194,10 @@ def _valid_checksum(rows: Rows, mesh: Mesh | None) -> jax.Array:
     )
 
 
-def require_table(data: Any) -> None:
-    """Refuse anything but a prepared table, and name the usual mistake."""
+def require_table(data: Any, *targets: Target) -> None:
+    """Refuse anything but a prepared table, and name the usual mistake. With `targets`, it must have one of those."""
     if not isinstance(data, Table):
         raise ValueError(f"data must be the first of the two things that prepare returns, not a {type(data).__name__}")
+    if targets and data.target not in targets:
+        given = "a numeric target" if data.target == "number" else "sample_weight"
+        raise ValueError(f"this algorithm cannot use a table that was prepared with {given}")

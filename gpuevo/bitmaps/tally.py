@@ -11,8 +11,8 @@ from gpuevo.bitmaps.table import Table, require_table
 from gpuevo.engine.fitness import rounded_product
 from gpuevo.engine.result import require_run_of
 from gpuevo.engine.sharding import on_mesh
+from gpuevo.tables.objectives import UNROLLED_CLASSES
 
-UNROLLED_CLASSES = 8  # up to here a loop over classes fuses into its neighbours, where a reduction would not
 SLOPE_PARTS = 50  # a slope is a finite difference over one part in so many of a class's rows
 LOWEST_SLOPE = 0.05  # of the slope of plain accuracy
 
@@ -21,7 +21,7 @@ class Tally(NamedTuple):
     """One model's counts and size. The class axis is padded with classes that have no rows.
 
     Attributes:
-        accuracy: The share of rows predicted rightly, by class weight.
+        accuracy: The share of rows predicted rightly, by class weight and sample weight.
         confusion: Rows by true and predicted class, `(classes, classes)`, in the order of `schema.classes`.
         size: A tree's nodes, leaves included, or a rule list's conditions.
     """
@@ -39,16 +39,12 @@ def tally(table: Table, counts: jax.Array, labels: jax.Array, size: jax.Array) -
     predicted = labels[:, None] == jnp.arange(table.classes)
     # Summed as integers, so that no order of summing can change the result.
     correct = jnp.where(predicted, counts, 0).sum(axis=0)
+    if table.target == "weighted classes":  # the rows stand after the weights
+        counts = jnp.pad(counts[:, table.classes // 2 :], ((0, 0), (0, table.classes // 2)))
     confusion = jnp.where(predicted[:, None, :], counts[:, :, None], 0).sum(axis=0)
     return Tally(
         rounded_product(rounded_product(correct, table.class_weight).sum(), 1 / table.total_weight), confusion, size
     )
-
-
-def upper_confidence_bound(sample: Table, accuracy: jax.Array) -> jax.Array:
-    """Return a bound on the accuracy on all rows, four standard errors above the `accuracy` on their `sample`."""
-    rows = jnp.maximum(sample.class_rows.sum(), 1)
-    return accuracy + 4 * jnp.sqrt(accuracy * jnp.maximum(1 - accuracy, 0) / rows) + 8 / rows
 
 
 def majority(table: Table, counts: jax.Array) -> jax.Array:
@@ -80,15 +76,16 @@ def fitness_slopes(table: Table, fitness: Fitness, tallied: Tally) -> tuple[jax.
 
     These slopes let a local search, which counts rows, aim where any fitness function wants it to.
     """
-    rows = table.class_rows
+    rows = tallied.confusion.sum(axis=1)
+    # What an average row of each class adds to its counts: 1, unless there are sample weights.
+    steps = jnp.where(rows > 0, table.class_rows / jnp.maximum(rows, 1), 1) if table.target != "classes" else 1
+    usual = table.class_weight * steps / table.total_weight
     moved = jnp.minimum(rows // SLOPE_PARTS + 1, rows)
     off_diagonal = jnp.where(jnp.eye(table.classes, dtype=bool) | (rows == 0), -1, tallied.confusion)
 
     def after(label: jax.Array, gained: jax.Array) -> jax.Array:
         confusion = tallied.confusion.at[label, label].add(gained).at[label, off_diagonal[label].argmax()].add(-gained)
-        return fitness(
-            Tally(tallied.accuracy + gained * table.class_weight[label] / table.total_weight, confusion, tallied.size)
-        )
+        return fitness(Tally(tallied.accuracy + gained * usual[label], confusion, tallied.size))
 
     up = jnp.minimum(moved, jnp.maximum(off_diagonal.max(axis=1), 0))
     down = jnp.minimum(moved, jnp.diagonal(tallied.confusion))
@@ -96,9 +93,8 @@ def fitness_slopes(table: Table, fitness: Fitness, tallied: Tally) -> tuple[jax.
     slopes = jnp.nan_to_num((higher - lower) / jnp.maximum(up + down, 1), posinf=0, neginf=0)
     price = jnp.nan_to_num(fitness(tallied) - fitness(tallied._replace(size=tallied.size + 1)), posinf=0, neginf=0)
     # A flat stretch of the function must not make a class worthless, or nothing would lead out of it.
-    usual = table.class_weight / table.total_weight
     scale = jnp.where(slopes.max() > 0, (jnp.maximum(slopes, 0) * rows).sum(), 1)
-    return jnp.maximum(slopes / scale, LOWEST_SLOPE * usual), price / scale
+    return jnp.maximum(slopes / scale, LOWEST_SLOPE * usual) / steps, price / scale
 
 
 class ClassifierSearch(abc.ABC):

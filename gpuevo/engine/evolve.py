@@ -10,7 +10,15 @@ from jax import lax
 
 from gpuevo.engine.checks import check_whole
 from gpuevo.engine.memory import require_room
-from gpuevo.engine.protocols import Algorithm, HasIslands, HasSignature, SupportsRecount, SupportsSubset, implements
+from gpuevo.engine.protocols import (
+    Algorithm,
+    HasIslands,
+    HasSignature,
+    SupportsCheck,
+    SupportsRecount,
+    SupportsSubset,
+    implements,
+)
 from gpuevo.engine.result import Result, require_run_of
 from gpuevo.engine.settings import require_single_rates
 from gpuevo.engine.sharding import find_mesh, on_mesh
@@ -92,6 +100,8 @@ def start(key: jax.Array, algorithm: Algorithm, data: Any, resume: Result | None
     if not isinstance(key, jax.Array | np.ndarray):
         raise ValueError(f"key must come from jax.random.key(seed), not be {key!r}")
     require_single_rates(algorithm)
+    if implements(algorithm, SupportsCheck):
+        algorithm.check(data)
     if resume is None:
         require_room(_init.eval_shape(key, algorithm, data), data)
         return _init(key, algorithm, data), jnp.int32(0)

@@ -29,6 +29,13 @@ class SupportsRecount(Protocol):
         """Return `state` with fresh counts. Called once when a run resumes, because the data may have changed."""
 
 
+class SupportsCheck(Protocol):
+    """An algorithm that may refuse data for its values, which `init` cannot see under `jit`."""
+
+    def check(self, data: Any) -> None:
+        """Raise a `ValueError` if the algorithm cannot run on `data`, whose arrays may be traced."""
+
+
 class SupportsDecode(Protocol):
     """An algorithm that turns a state into a model. `Islands.decode` needs it."""
 

@@ -36,6 +36,15 @@ def size(default: int, low: int = 1, high: int = UNLIMITED) -> Any:
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def optional_size(low: int = 1, high: int = UNLIMITED) -> Any:
+    """A field that decides a shape, unless it is left at `None`."""
+    metadata = {
+        "static": True,
+        "convert": lambda name, value: None if value is None else check_whole(name, value, low, high),
+    }
+    return dataclasses.field(default=None, metadata=metadata)
+
+
 def switch(default: bool) -> Any:
     """A field that decides which code runs. Changing it compiles again."""
     return dataclasses.field(default=default, metadata={"static": True, "convert": lambda _, on: bool(on)})
@@ -53,9 +62,9 @@ def whole(default: int, low: int = 1) -> Any:
     return dataclasses.field(default=default, metadata={"convert": convert})
 
 
-def limit() -> Any:
+def limit(low: int = 0) -> Any:
     """A traced int32 field, where `None` stands for no limit."""
-    convert = _traced(check_whole, np.int32)
+    convert = _traced(lambda name, value: check_whole(name, value, low), np.int32)
     metadata = {"convert": lambda name, value: convert(name, UNLIMITED if value is None else value)}
     return dataclasses.field(default=None, metadata=metadata)
 
@@ -64,7 +73,7 @@ def function() -> Any:
     """A field for the user's own pure function; `None` stands for the algorithm's."""
 
     def convert(name: str, value: Any) -> Any:
-        if value is None or isinstance(value, jax.tree_util.Partial):
+        if value is None or isinstance(value, jax.tree_util.Partial) or (callable(value) and _is_settings(value)):
             return value
         if not callable(value):
             raise ValueError(f"{name} must be a function, not {value!r}")
@@ -78,15 +87,10 @@ def settings(cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass and a pytree, whose constructor checks the fields declared above.
 
     A class variable `IGNORED` maps the names of settings that the class has no use for to the values that they
-    read as. Giving one of them warns.
+    read as. Giving one of them warns. A method `check_settings` refuses settings that do not go together.
     """
 
-    def convert_fields(self: Any) -> None:
-        for field in dataclasses.fields(self):
-            value = field.metadata["convert"](field.name, getattr(self, field.name))
-            object.__setattr__(self, field.name, value)
-
-    cls.__post_init__ = convert_fields  # type: ignore[attr-defined]
+    cls.__post_init__ = _convert_fields  # type: ignore[attr-defined]
     fields = dataclasses.fields(dataclasses.dataclass(frozen=True, kw_only=True)(cls))  # type: ignore[arg-type]
     if ignored := vars(cls).get("IGNORED"):
         _accept_ignored(cls, ignored)
@@ -105,6 +109,17 @@ def settings(cls: type[T]) -> type[T]:
 
     jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
     return cls
+
+
+def _is_settings(value: Any) -> bool:
+    return getattr(type(value), "__post_init__", None) is _convert_fields
+
+
+def _convert_fields(self: Any) -> None:
+    for field in dataclasses.fields(self):
+        object.__setattr__(self, field.name, field.metadata["convert"](field.name, getattr(self, field.name)))
+    if hasattr(self, "check_settings"):
+        self.check_settings()
 
 
 def _accept_ignored(cls: Any, ignored: Mapping[str, Any]) -> None:

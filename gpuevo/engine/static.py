@@ -13,6 +13,7 @@ _FORWARDED = {
     for protocol in (
         Algorithm,
         protocols.SupportsRecount,
+        protocols.SupportsCheck,
         protocols.SupportsDecode,
         protocols.SupportsScore,
         protocols.SupportsStanding,

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from gpuevo.engine.pytrees import Population, take
-from gpuevo.engine.random import uniform
+from gpuevo.engine.random import randint, uniform
 from gpuevo.engine.settings import Rate, Whole
 
 
@@ -28,3 +28,16 @@ def acceptance_threshold(key: jax.Array, parents: jax.Array, temperature: jax.Ar
     """
     slack = -temperature * jnp.log(uniform(key, len(parents)))
     return parents - jnp.where(jnp.arange(len(parents)) == parents.argmax(), 0, slack)
+
+
+def ranks(fitness: jax.Array) -> jax.Array:
+    """Return each individual's rank, from 0 for the fittest. Comparing all pairs is one kernel, and a sort several."""
+    index = jnp.arange(len(fitness))
+    return ((fitness > fitness[:, None]) | (fitness == fitness[:, None]) & (index < index[:, None])).sum(axis=1)
+
+
+def truncation(key: jax.Array, fitness: jax.Array, replaced: jax.Array | int, best: jax.Array | int) -> jax.Array:
+    """Truncation selection: return indices that put copies of the `best` fittest in place of the `replaced` worst."""
+    own, index = ranks(fitness), jnp.arange(len(fitness))
+    copied = jnp.where(own == randint(uniform(key, len(fitness)), best)[:, None], index, 0).sum(axis=1)
+    return jnp.where(own < len(fitness) - replaced, index, copied)

@@ -94,7 +94,7 @@ class Covering(ClassifierSearch):
         Returns:
             The first state.
         """
-        require_table(data)
+        require_table(data, "classes", "weighted classes")
         weights = data.class_rows * data.class_weight
         positions = jnp.arange(self.population)
         ranks = (positions % 2) * (1 + positions // 2 % jnp.maximum((weights > 0).sum() - 1, 1))
@@ -149,7 +149,7 @@ class Covering(ClassifierSearch):
         Returns:
             `state` with the counts and fitness of `data`.
         """
-        require_table(data)
+        require_table(data, "classes", "weighted classes")
         expected = (self.population, round_up(self.max_rules, GROUP), self.rule_length)
         if not isinstance(state, State) or state.genomes.literals.shape != expected:
             raise ValueError("the run to resume has another algorithm, population, max_rules or rule_length")
@@ -189,7 +189,7 @@ class Covering(ClassifierSearch):
         positions = jnp.arange(len(genome.labels))
         so_far = jnp.where(positions <= positions[:, None], conditions(data, genome.literals), 0).sum(axis=1)
         beyond = (so_far > self.max_conditions) | (positions >= self.max_rules)
-        return (positions < length(genome)) & (beyond | (genome.counts.sum(axis=1) < self.min_support))
+        return (positions < length(genome)) & (beyond | (data.rows_in(genome.counts) < self.min_support))
 
     def _mutate(self, screening: jax.Array, age: jax.Array, key: jax.Array, genome: Genome, data: Table) -> Genome:
         class_weight, price = data.class_weight / data.total_weight, self.alpha

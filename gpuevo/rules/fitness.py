@@ -24,7 +24,7 @@ def default_counts(table: Table, genome: Genome) -> jax.Array:
 def drop_redundant_rules(genome: Genome) -> Genome:
     """Remove the rules that decide no row, and those at the end that only say what the default says."""
     positions = jnp.arange(len(genome.labels))
-    deciding = genome.counts.sum(axis=1) > 0
+    deciding = genome.counts.max(axis=1) > 0
     last_needed = jnp.where(deciding & (genome.labels != genome.default), positions, -1).max()
     return keep(genome, deciding & (positions <= last_needed))
 

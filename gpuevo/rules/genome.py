@@ -73,6 +73,8 @@ def splice(genome: Genome, removed: jax.Array, position: jax.Array, literals: ja
 def repair(table: Table, genome: Genome) -> Genome:
     """Return a list with only tests and classes that exist, and its rules at the front."""
     real = (table.class_weight > 0) | (table.class_rows > 0)
+    if table.target == "weighted classes":
+        real &= jnp.arange(table.classes) < table.classes // 2
     last_class = jnp.where(real, jnp.arange(table.classes), 0).max()
     genome = genome._replace(
         literals=jnp.clip(genome.literals.astype(jnp.int32), 0, 2 * table.tests.first[-1] - 1),

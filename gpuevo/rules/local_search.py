@@ -11,7 +11,7 @@ from gpuevo.bitmaps.ordered import GROUP, first_matches, fold_covers
 from gpuevo.bitmaps.packing import everywhere
 from gpuevo.bitmaps.sampling import sample_bitmaps
 from gpuevo.bitmaps.splitting import SplitTarget, best_test
-from gpuevo.bitmaps.table import Table, class_counts
+from gpuevo.bitmaps.table import Table
 from gpuevo.engine.fitness import rounded_product
 from gpuevo.engine.pytrees import tree_where
 from gpuevo.engine.random import categorical, expand_uniform
@@ -74,7 +74,7 @@ def rule_gain(
 ) -> RuleGain:
     """Evaluate one rule, which covers the sampled rows `covered`. It has no gain if it breaks a limit."""
     sample = table.sample
-    counts = class_counts(covered & affected_rows(table, context, label), sample.block_class, table.classes)
+    counts = sample.counts(covered & affected_rows(table, context, label), table.classes)
     own = jnp.arange(table.classes) == label
     fixed, broken = (jnp.where(side, counts * context.class_weight, 0).sum() for side in (own, ~own))
     used = conditions(table, literals)

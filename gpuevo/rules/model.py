@@ -80,7 +80,7 @@ class RuleList(Sequence[Rule]):
         Returns:
             `(rows, classes)`: the classes' shares, by weight, of the training rows of each row's rule.
         """
-        shares = self.schema.shares(np.array([rule.counts for rule in self.rules]))
+        shares = self.schema.shares(np.array([rule.sums for rule in self.rules]))
         for row, rule in zip(shares, self.rules, strict=True):
             if row.argmax() != rule.label:
                 row[rule.label] = row.max() * (1 + 1e-6)
@@ -166,6 +166,13 @@ def decode_rules(
     """
     classes = len(schema.classes)
     rules: list[Rule] = []
+
+    def rule_of(conditions: Any, label: int, decided: np.ndarray) -> Rule:
+        if schema.units is None:
+            return Rule(conditions, label, decided[:classes].astype(np.int64))
+        rows = decided[len(decided) // 2 :][:classes].astype(np.int64)
+        return Rule(conditions, label, rows, decided[:classes] * schema.units.step)
+
     for tests, label, decided in zip(literals.tolist(), labels.tolist(), counts.astype(np.int64), strict=True):
         if label < 0 or 1 in tests:  # no rule, or one with the opposite of the test that every row passes
             continue
@@ -175,6 +182,6 @@ def decode_rules(
         if conditions is None or any(implies(conditions, rule) for rule in earlier):
             continue
         if not (conditions := without_implied(conditions, earlier) if loosen else conditions):
-            return RuleList((*rules, Rule((), label, decided[:classes])), schema)
-        rules.append(Rule(conditions, label, decided[:classes]))
-    return RuleList((*rules, Rule((), int(default), rest[:classes].astype(np.int64))), schema)
+            return RuleList((*rules, rule_of((), label, decided)), schema)
+        rules.append(rule_of(conditions, label, decided))
+    return RuleList((*rules, rule_of((), int(default), rest)), schema)

@@ -84,7 +84,7 @@ def mutation(
         class_weight=jnp.ceil(row_weight / unit - 0.01),
         price=jnp.round(price / unit),
         max_conditions=max_conditions - sizes.sum() + jnp.where(replacing, sizes[position], 0),
-        min_rows=jnp.maximum(min_support * (sampled_rows / jnp.maximum(table.class_rows.sum(), 1)) - 0.5, 1),
+        min_rows=jnp.maximum(min_support * (sampled_rows / jnp.maximum(table.rows_in(table.class_rows), 1)) - 0.5, 1),
     )
     searches = jax.vmap(_search, (0, *[None] * 7))
     found = searches(
@@ -124,8 +124,9 @@ def _search(
 
     wrong = context.reaching & ~context.correct_later
     counts = class_counts(wrong, sample.block_class, table.classes)
+    weights = sample.counts(wrong, table.classes) * context.class_weight
     inherits = (edits | is_one_of(kind, list(KINDS), ["recentre"])) & (genome.labels[base] >= 0)
-    label = jnp.where(inherits, genome.labels[base], categorical(label_draw, counts * context.class_weight))
+    label = jnp.where(inherits, genome.labels[base], categorical(label_draw, weights))
     context = context._replace(
         class_weight=context.class_weight * jnp.where(jnp.arange(table.classes) == label, 1, error_penalty)
     )

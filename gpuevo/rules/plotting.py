@@ -10,12 +10,12 @@ from gpuevo.rules.model import RuleList
 
 
 def accuracy_when_cut(rules: RuleList, counts: np.ndarray) -> np.ndarray:
-    """Return the accuracy of the first 0, 1, ... rules, given the rows that each rule decides, `(rules, classes)`.
+    """Return the accuracy of the first 0, 1, ... rules, given the weight that each rule decides, `(rules, classes)`.
 
     After a cut, the remaining rows get the class that was heaviest among them in training.
     """
     labels = np.array([rule.label for rule in rules])
-    remaining = np.cumsum([rule.counts for rule in reversed(rules)], axis=0)[::-1]
+    remaining = np.cumsum([rule.sums for rule in reversed(rules)], axis=0)[::-1]
     defaults = np.append(rules.schema.shares(remaining).argmax(axis=1)[:-1], labels[-1])
     positions = np.arange(len(rules))
     right = counts[positions, labels]
@@ -23,7 +23,7 @@ def accuracy_when_cut(rules: RuleList, counts: np.ndarray) -> np.ndarray:
 
 
 def plot_rules(rules: RuleList, X: Any = None, y: Any = None, ax: Any = None) -> Any:
-    """Plot accuracy against the number of conditions, and return the axes."""
+    """Plot accuracy against the number of conditions, and return the axes. A weighted one is dashed."""
     curves = {"training rows": np.array([rule.counts for rule in rules])}
     if (X is None) != (y is None):
         raise ValueError("give both X and y, or neither")
@@ -34,7 +34,10 @@ def plot_rules(rules: RuleList, X: Any = None, y: Any = None, ax: Any = None) ->
     ax = ax or plt.figure(figsize=(6, 3.6), layout="constrained").subplots()
     sizes = np.cumsum([0] + [len(rule.conditions) for rule in rules[:-1]])
     for name, counts in curves.items():
-        ax.plot(sizes, accuracy_when_cut(rules, counts), marker="o", markersize=4, label=name)
+        (line,) = ax.plot(sizes, accuracy_when_cut(rules, counts), marker="o", markersize=4, label=name)
+        sums = np.array([rule.sums for rule in rules]) if name == "training rows" else counts
+        if not np.array_equal(weights := sums * rules.schema.class_weight, counts):  # what the search maximised
+            ax.plot(sizes, accuracy_when_cut(rules, weights), "--", color=line.get_color(), label=f"{name}, weighted")
     ax.set(xlabel="conditions in the first rules", ylabel="accuracy")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))

@@ -17,6 +17,7 @@ def prepare(
     X: Any,
     y: Any,
     *,
+    sample_weight: Any = None,
     categorical: ColumnNames = None,
     class_weight: ClassWeight = None,
     schema: Schema | None = None,
@@ -28,6 +29,7 @@ def prepare(
     Args:
         X: An array or a data frame, as for `trees.prepare`, which describes all these arguments more fully.
         y: One label for each row.
+        sample_weight: What each row counts for.
         categorical: Names or positions of columns of numbers that are to be read as unordered.
         class_weight: `"balanced"`, or a dict from label to weight.
         schema: An earlier schema, to encode these rows like those.
@@ -37,4 +39,15 @@ def prepare(
     Returns:
         `data`, the rows as bitmaps on the device, and `schema`, their names, thresholds and classes on the host.
     """
-    return prepare_table(X, y, categorical, class_weight, schema, memory_budget, mesh, ROW_BYTES)
+    return prepare_table(
+        X,
+        y,
+        sample_weight=sample_weight,
+        regression=False,
+        categorical=categorical,
+        class_weight=class_weight,
+        schema=schema,
+        memory_budget=memory_budget,
+        mesh=mesh,
+        row_bytes=ROW_BYTES,
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from gpuevo.rules.model import Rule, RuleList
 from gpuevo.rules.simplifying import Conditions, loosened
 from gpuevo.tables.conditions import Among, Condition, Range
+from gpuevo.tables.targets import read_weights
 from gpuevo.tables.thresholds import short_threshold
 
 
@@ -17,14 +18,14 @@ def fewest_digits(low: float, high: float) -> float:
     return low if low.is_integer() and high == low + 1 else float(short_threshold(np.array(low), np.array(high)))
 
 
-def refine(rules: RuleList, X: Any, y: Any) -> RuleList:
+def refine(rules: RuleList, X: Any, y: Any, sample_weight: Any = None) -> RuleList:
     """Return `rules` without whatever decides no training row's class, and with the shortest thresholds.
 
     Every training row keeps its prediction, so the confusion matrix stays and the size can only fall.
     """
     schema = rules.schema
     values, length = schema.values(X, (condition.column for rule in rules for condition in rule.conditions))
-    labels = schema.labels(y, length)
+    labels, weights = schema.labels(y, length), read_weights(sample_weight, length)
     pruned: list[tuple[Conditions, int]] = [(rule.conditions, rule.label) for rule in rules]
 
     def meets(conditions: Conditions, among: np.ndarray) -> np.ndarray:
@@ -33,7 +34,7 @@ def refine(rules: RuleList, X: Any, y: Any) -> RuleList:
         return among
 
     # From the last rule up: a rule goes if the rules after it give all of its rows the same class.
-    everything = np.ones(length, bool)
+    everything = np.ones(length, bool) if weights is None else weights > 0
     covers = [meets(conditions, everything) for conditions, _ in pruned[:-1]]
     reaching = list(itertools.accumulate(covers, lambda left, cover: left & ~cover, initial=everything))
     later = np.full(length, pruned[-1][1], labels.dtype)
@@ -49,9 +50,11 @@ def refine(rules: RuleList, X: Any, y: Any) -> RuleList:
             others = tuple(other for other in pruned[index][0] if other.column != condition.column)
             kept = _simplest(condition, values[condition.column].compress(meets(others, left)), bool(others))
             pruned[index] = (tuple(sorted([*others, *([kept] if kept else [])], key=lambda each: each.column)), label)
-        counts.append(np.bincount(labels.compress(left & cover), minlength=len(schema.classes)))
+        decided, classes = labels.compress(left & cover), len(schema.classes)
+        sums = None if weights is None else np.bincount(decided, weights.compress(left & cover), classes)
+        counts.append((np.bincount(decided, minlength=classes), sums))
         left = left & ~cover
-    return RuleList(tuple(Rule(*rule, decided) for rule, decided in zip(pruned, counts, strict=True)), schema)
+    return RuleList(tuple(Rule(*rule, *decided) for rule, decided in zip(pruned, counts, strict=True)), schema)
 
 
 def _simplest(condition: Condition, values: np.ndarray, allow_none: bool) -> Condition | None:

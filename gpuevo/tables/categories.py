@@ -51,14 +51,19 @@ def category_warnings(name: str, factors: Factors) -> list[str]:
 
 
 def _sets_by_class_share(members: list[int], codes: np.ndarray, labels: np.ndarray) -> list[tuple[int, ...]]:
-    """Order the categories by their share of a class, and return the runs at either end of that order.
+    """Order the categories by their share of a class, or their mean, and return the runs at either end of that order.
 
-    For two classes and all rows, the best split is one of these (Breiman's theorem).
+    Floats as `labels` are a numeric target. For that or two classes, and all rows, the best split is one of these
+    (Breiman's theorem).
     """
     sets = []
     rows = np.bincount(codes, minlength=SET_CODES + 1)
-    for label in np.argsort(-np.bincount(labels), kind="stable")[:ORDERING_CLASSES]:
-        own = np.bincount(codes[labels == label], minlength=SET_CODES + 1)
+    if labels.dtype.kind == "f":
+        responses = [labels]
+    else:
+        responses = [labels == label for label in np.argsort(-np.bincount(labels), kind="stable")[:ORDERING_CLASSES]]
+    for response in responses:
+        own = np.bincount(codes, response, SET_CODES + 1)
         share = (own + SMOOTHING_ROWS * own.sum() / rows.sum()) / (rows + SMOOTHING_ROWS)
         order = sorted(members, key=share.__getitem__)
         sizes = range(2, len(order) // 2 + 1)

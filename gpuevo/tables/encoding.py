@@ -43,8 +43,11 @@ class Encoded(NamedTuple):
 
 
 def encode(frame: Frame, labels: np.ndarray, class_rows: np.ndarray, schema: Schema, first_row: int) -> Encoded:
-    """Encode the rows of `frame`, which start at row `first_row` of the whole table. They are read only later."""
-    raw, classes = schema.match(frame), len(schema.classes)
+    """Encode the rows of `frame`, which start at row `first_row` of the whole table. They are read only later.
+
+    With weights or a numeric target, the `labels` and `class_rows` are those of strata.
+    """
+    raw, classes = schema.match(frame), len(class_rows)
     positions = [position for position, column in enumerate(schema.columns) if column.test_count]
     tested = [schema.columns[position] for position in positions]
     always = CodeTests(np.array([0]), np.array([UNSEEN]), np.array([0]))
@@ -65,11 +68,11 @@ def encode(frame: Frame, labels: np.ndarray, class_rows: np.ndarray, schema: Sch
 
 
 def class_weights(class_weight: ClassWeight, classes: np.ndarray, class_rows: np.ndarray) -> np.ndarray:
-    """Return each class's weight, as scikit-learn reads `class_weight`."""
+    """Return each class's weight, as scikit-learn reads `class_weight`. `class_rows` may be sums of weights."""
     if class_weight is None:
         return np.ones(len(classes), np.float32)
     if isinstance(class_weight, str) and class_weight == "balanced":
-        return (class_rows.sum() / len(classes) / np.maximum(class_rows, 1)).astype(np.float32)
+        return (class_rows.sum() / len(classes) / np.where(class_rows > 0, class_rows, 1)).astype(np.float32)
     if not isinstance(class_weight, Mapping):
         raise ValueError(f"class_weight must be 'balanced' or a dict of labels, not {class_weight!r}")
     known = classes.tolist()

@@ -94,8 +94,9 @@ class PythonFunction:
         readings = [self._reading(position) for position in sorted(self._variables)]
         numeric = any(isinstance(self._schema.columns[position], NumericColumn) for position in self._variables)
         given = "a mapping from column name to value" if self._schema.named else "a sequence of values"
+        answer = "number predicted for" if self._schema.numeric_target else "class of"
         paragraphs = [
-            [f'"""Return the class of one row, {given}. None and NaN are missing values."""'],
+            [f'"""Return the {answer} one row, {given}. None and NaN are missing values."""'],
             _READERS["category"] if readings else [],
             _READERS["number"] if numeric else [],
             readings,

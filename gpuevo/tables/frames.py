@@ -70,7 +70,7 @@ def as_frame(X: Any) -> Frame:
     elif hasattr(X, "get_columns"):
         labels, columns = X.columns, X.get_columns()
     else:
-        array = _as_array(X)
+        array = as_array(X)
         if array.ndim != 2:
             raise ValueError(
                 f"X must be a table of rows and columns, but has shape {array.shape}. "
@@ -87,7 +87,7 @@ def as_frame(X: Any) -> Frame:
     return Frame(names, tuple(columns), tuple(labels) if labelled else None)
 
 
-def _as_array(values: Any) -> np.ndarray:
+def as_array(values: Any) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
     if hasattr(getattr(values, "type", None), "index_type"):  # Arrow would turn a missing category into another
@@ -114,7 +114,7 @@ def factorize(column: Any, name: str) -> Factors:
     try:
         if hasattr(column, "factorize"):
             indices, distinct = column.factorize()
-        elif (array := _as_array(column)).ndim != 1:
+        elif (array := as_array(column)).ndim != 1:
             raise TypeError
         elif array.dtype.kind != "O":
             distinct, indices = np.unique(array, return_inverse=True)
@@ -133,7 +133,7 @@ def factorize(column: Any, name: str) -> Factors:
 def as_numbers(column: Any, name: str) -> np.ndarray | Factors:
     """Return `column` as floats with NaN for missing values, or its factors if it is not all numbers."""
     if not hasattr(getattr(column, "dtype", None), "kind"):
-        column = _as_array(column)
+        column = as_array(column)
     kind = column.dtype.kind
     if kind == "c":
         raise ValueError(f"Complex data not supported, and {name} is complex")
@@ -154,7 +154,7 @@ def as_numbers(column: Any, name: str) -> np.ndarray | Factors:
 
 def as_labels(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct labels, and each row's index into them."""
-    array = _as_array(y)
+    array = as_array(y)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.shape != (rows,):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpuevo.tables.frames import Frame, argsort_values, as_frame, as_labels
+from gpuevo.tables.frames import Frame, argsort_values, as_array, as_frame, as_labels
 from gpuevo.text import format_list
 
 T = TypeVar("T")
@@ -46,7 +46,10 @@ def open_table(X: Any, y: Any) -> tuple[Frame, Any]:
     if isinstance(y, str):
         if y not in (names := [field.name for field in fields]):
             raise ValueError(f"there is no column {y!r}; the columns are {format_list(names)}")
-        fields, y = [field for field in fields if field.name != y], ParquetColumn(file, y, None)
+        fields, y = (
+            [field for field in fields if field.name != y],
+            ParquetColumn(file, y, file.schema_arrow.field(y).type),
+        )
     if not fields:
         raise ValueError(f"{X} has no column to predict from")
     names = [field.name for field in fields]
@@ -94,6 +97,13 @@ def read_labels(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
     pieces = list(in_threads(of_piece, in_pieces([y], rows, PIECE_ROWS)))
     classes = union_of_classes([classes for classes, _ in pieces])
     return classes, np.concatenate([renumbered(labels, own, classes) for own, labels in pieces])
+
+
+def read_column(column: Any, rows: int) -> Any:
+    """Return a column of a Parquet file as one array, and anything else as it is."""
+    if not isinstance(column, ParquetColumn):
+        return column
+    return np.concatenate([as_array(raw) for _, (raw,) in in_pieces([column], rows, PIECE_ROWS)])
 
 
 def union_of_classes(parts: Sequence[np.ndarray]) -> np.ndarray:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import zlib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,16 @@ from gpuevo.tables.pieces import read_labels, renumbered
 from gpuevo.text import format_list, format_text
 
 
+class Units(NamedTuple):
+    """How a table with weights or a numeric target was put on the device, where its sums are whole numbers."""
+
+    step: np.ndarray  # what 1 stands for in each statistic; for classes, only in the weight
+    centre: float  # the target's weighted mean
+    scale: float  # what the target is divided by
+    row_weight: float  # the weight that counts as one row in smoothing
+    negative: bool  # whether any target is below zero
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Schema:
     """Names, thresholds and classes: the part of a prepared table that stays on the host.
@@ -23,10 +33,11 @@ class Schema:
 
     Attributes:
         columns: One description for each column of the training table.
-        classes: The labels, sorted.
+        classes: The labels, sorted. There are none if the target is a number.
         class_weight: What a row of each class counts for, as float32.
         named: Whether the training table had column labels, by which later frames are matched.
         searchable: Whether it has its candidate tests. A saved model leaves them out.
+        units: For a searchable table with weights or a numeric target, what its counts stand for.
     """
 
     columns: tuple[Column, ...]
@@ -34,6 +45,12 @@ class Schema:
     class_weight: np.ndarray
     named: bool
     searchable: bool = True
+    units: Units | None = None
+
+    @property
+    def numeric_target(self) -> bool:
+        """Whether the target is a number, and not a class."""
+        return not len(self.classes)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -97,6 +114,8 @@ class Schema:
     def shares(self, counts: np.ndarray) -> np.ndarray:
         """Return class probabilities from class counts, by weight; equal ones where there are no rows."""
         # The product is float32, as on the device, so that both break ties the same way.
+        if counts.dtype.kind == "f":  # sums of sample weights, which may be beyond float32
+            counts = counts / counts.max(axis=-1, keepdims=True).clip(1e-300)
         weighted = (counts.astype(np.float32) * self.class_weight).astype(np.float64)
         weighted = np.where(weighted.sum(axis=-1, keepdims=True) > 0, weighted, 1.0)
         return weighted / weighted.sum(axis=-1, keepdims=True)

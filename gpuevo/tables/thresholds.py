@@ -34,7 +34,7 @@ def choose_thresholds(values: np.ndarray, labels: np.ndarray, limit: int) -> tup
     """Return at most `limit` rising thresholds, which of them are class boundaries, and the median.
 
     Every gap between two distinct `values` gets one if that many fit. Otherwise the gaps where the classes
-    change most are kept, and quantiles fill the rest.
+    change most are kept, and quantiles fill the rest. Floats as `labels` are a numeric target.
     """
     order = np.argsort(values)
     values, labels = values[order], labels[order]
@@ -57,10 +57,12 @@ def _quantiles(gaps: np.ndarray, rows: int, count: int) -> np.ndarray:
 
 def _class_changes(gaps: np.ndarray, labels: np.ndarray, depth: int) -> np.ndarray:
     """Return the gaps that a Gini tree on this column alone would cut in `depth` levels."""
-    frequent = np.argsort(-np.bincount(labels), kind="stable")[:SPLITTING_CLASSES]
-    if len(frequent) == 2:
-        frequent = frequent[:1]  # the other class says the same
-    running = [np.append(0, np.cumsum(labels == label)).astype(np.float64) for label in frequent]
+    if labels.dtype.kind == "f":
+        responses = [labels]
+    else:
+        frequent = np.argsort(-np.bincount(labels), kind="stable")[:SPLITTING_CLASSES]
+        responses = [labels == label for label in frequent[: 1 if len(frequent) == 2 else None]]  # two say the same
+    running = [np.append(0, np.cumsum(response)).astype(np.float64) for response in responses]
     at_gaps = [counts[gaps] for counts in running]
     cuts = [0, len(labels)]
     for _ in range(depth):

@@ -2,5 +2,9 @@ from .gdt import GDT as GDT
 from .genome import ABSENT as ABSENT
 from .genome import LEAF as LEAF
 from .genome import Genome as Genome
+from .leaves import Leaves as Leaves
+from .model import RegressionTree as RegressionTree
 from .model import Tree as Tree
+from .operators import Crossover as Crossover
+from .operators import Mutation as Mutation
 from .preparing import prepare as prepare

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from gpuevo.tables.exporting import INDENT, PythonFunction, sql_condition
-from gpuevo.text import dot_label, format_text, sql_value
+from gpuevo.text import dot_label, sql_value
 from gpuevo.trees.structure import TreeStructure
 
 LEAF_COLOURS = 12  # in Graphviz's scheme "set312"
@@ -50,7 +52,7 @@ def to_graphviz(tree: TreeStructure) -> str:
             lines.append(f"{node} [label={dot_label(tree.branch_text(2 * node + 1))}]")
             lines += [f"{node} -> {2 * node + side} [label={answer}]" for side, answer in ((1, "yes"), (2, "no"))]
         else:
-            label = dot_label(format_text(tree.label(node)), tree.schema.format_counts(tree.counts[node]))
-            colour = tree.schema.shares(tree.counts[node]).argmax() % LEAF_COLOURS + 1
+            label = dot_label(tree._label_text(node), tree._counts_text(node))
+            colour = np.argmax(tree.value(node)) % LEAF_COLOURS + 1
             lines.append(f'{node} [label={label}, fillcolor="/set312/{colour}"]')
     return "digraph tree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"

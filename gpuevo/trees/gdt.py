@@ -1,51 +1,73 @@
 """`GDT`: evolutionary induction of whole decision trees."""
 
-import functools
+import dataclasses
 from collections.abc import Callable
 from typing import Any, ClassVar, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 
+from gpuevo.bitmaps.losses import Losses, as_setting, objective_of
+from gpuevo.bitmaps.surveys import draw_survey
 from gpuevo.bitmaps.table import Table, require_table
-from gpuevo.bitmaps.tally import Fitness, upper_confidence_bound
+from gpuevo.bitmaps.tally import ClassifierSearch, Fitness, Tally, majority
 from gpuevo.engine import settings
+from gpuevo.engine.fitness import custom_fitness, rounded_product
 from gpuevo.engine.pytrees import take, tree_where
 from gpuevo.engine.random import split, uniform
-from gpuevo.engine.result import Metrics
+from gpuevo.engine.result import Metrics, require_run_of
 from gpuevo.engine.selection import linear_ranking
-from gpuevo.engine.survival import acceptance_threshold, annealed_temperature
-from gpuevo.trees import operators
-from gpuevo.trees.base import MAX_DEPTH, State, TreeSearch
-from gpuevo.trees.fitness import penalized_accuracy, prune, recount, tally_tree
-from gpuevo.trees.genome import Genome, single_leaf
+from gpuevo.engine.sharding import on_mesh
+from gpuevo.engine.sizes import ceil_div
+from gpuevo.engine.survival import acceptance_threshold, annealed_temperature, truncation
+from gpuevo.tables.objectives import Poisson
+from gpuevo.tables.schema import Schema
+from gpuevo.trees import breeding, evaluation, leaves
+from gpuevo.trees.base import MAX_DEPTH, State, next_state
+from gpuevo.trees.decoding import decode_heap, decode_leaves
+from gpuevo.trees.genome import Genome
+from gpuevo.trees.leaves import Leaves
+from gpuevo.trees.moves import apply_move
+from gpuevo.trees.operators import Crossover, Mutation
 from gpuevo.trees.paper.algorithm import PaperGDT
+from gpuevo.trees.proposals import Context
+from gpuevo.trees.structure import MAX_LEAVES, MAX_TREE_DEPTH
+
+TEMPERATURE_SPREAD = 4.0  # the trees' temperatures lie within this factor of the setting, since tables differ
+SELECTION_INTERVAL = 32  # generations, after which copies of trees from the best quarter replace the worst sixteenth
 
 
 @settings.settings
-class GDT(TreeSearch):
+class GDT(ClassifierSearch):
     """Evolutionary induction of whole decision trees: our own search. `GDT.paper()` is the published one.
 
-    Every tree has one child a generation, by crossover or else by mutation, and competes only with that child
-    (crowding), under simulated annealing. Moves are proposed on a sample and evaluated on all rows.
+    Every tree competes with its own children (crowding), under simulated annealing, and now and then good trees
+    replace the worst. Moves are proposed on a sample and evaluated on all rows.
 
     Args:
         population: The number of trees.
-        max_depth: The most tests on a path, up to 12.
-        alpha: What a node costs, in accuracy. Fitness is `accuracy - alpha * (nodes - 1)`.
+        max_depth: The most tests on a path: up to 12, or with a `capacity` up to 24.
+        alpha: What a node costs. Fitness is `1 - relative loss - alpha * (nodes - 1)`; under misclassification,
+            `accuracy - alpha * (nodes - 1)`. Each category that a test lists after its first adds half a node.
         min_samples_leaf: The fewest rows in a leaf.
-        crossover_rate: The chance that a child comes from crossover.
+        crossover_rate: The share of children that come from crossover.
         mutation_rate: The chance that any other child is mutated.
         temperature: How much less fit, on average, a child may be and still replace its parent.
         cooling: The generations over which that allowance falls to zero, before it starts again.
-        fitness: `(Tally) -> number`, in place of the formula above.
+        fitness: `(Tally) -> number`, in place of the formula above. It is for classes only.
         selection: `(key, fitness, count) -> indices`, which chooses the mates.
-        crossover: `(key, genome, other, data) -> genome`.
-        mutation: `(key, genome, data) -> genome`.
+        crossover: `(key, genome, other, data) -> genome`; by default `Crossover()`.
+        mutation: `(key, genome, data) -> genome`; by default `Mutation()`.
+        loss: For classes `"misclassification"` (the default), `"log_loss"` or `"brier"`; for a number
+            `"squared_error"` (the default) or `"poisson"`; or an `Objective` of your own.
+        max_leaf_nodes: The most leaves, or `None` for no limit.
+        capacity: Keep each tree as `Leaves` with room for so many, and not in a heap. That suits deep trees.
     """
 
     population: int = settings.size(64, low=2)
-    max_depth: int = settings.size(8, high=MAX_DEPTH)
+    max_depth: int = settings.size(8, high=MAX_TREE_DEPTH)
     alpha: settings.Rate = settings.rate(0.001)
     min_samples_leaf: settings.Whole = settings.whole(1)
     crossover_rate: settings.Rate = settings.rate(0.12, high=1)
@@ -56,15 +78,27 @@ class GDT(TreeSearch):
     selection: Callable[..., jax.Array] | None = settings.function()
     crossover: Callable[..., Genome] | None = settings.function()
     mutation: Callable[..., Genome] | None = settings.function()
+    loss: Any = dataclasses.field(default=None, metadata={"convert": as_setting})
+    max_leaf_nodes: Any = settings.limit(low=1)
+    capacity: int | None = settings.optional_size(high=MAX_LEAVES)
 
     CHECKPOINT_NAME: ClassVar = "GDT"
+
+    def check_settings(self) -> None:
+        """Refuse settings that do not go together. The constructor calls this."""
+        if self.max_depth > MAX_DEPTH and (self.capacity is None or self._custom_operators != (None, None)):
+            raise ValueError(
+                f"max_depth must be a whole number from 1 to {MAX_DEPTH}, not {self.max_depth}; "
+                "deeper trees need a capacity, and the built-in operators"
+            )
 
     @staticmethod
     def paper(**changes: Any) -> "GDT":
         """The algorithm of Jurczuk, Czajkowski and Kretowski (2016), with the paper's defaults.
 
         Args:
-            **changes: Settings of `GDT`. `temperature` and `cooling` have no meaning here, and warn.
+            **changes: Settings of `GDT`, but not `loss`, `max_leaf_nodes` or `capacity`. `temperature` and `cooling`
+                have no meaning here, and warn.
 
         Returns:
             An algorithm with the methods of `GDT`.
@@ -76,6 +110,19 @@ class GDT(TreeSearch):
         """
         return cast("GDT", PaperGDT(**changes))
 
+    def check(self, data: Table) -> None:
+        """Refuse data that does not suit the objective. `evolve` and `run` call this.
+
+        Args:
+            data: What `prepare` returned.
+        """
+        require_table(data)
+        if self.fitness is not None and data.target == "number":
+            raise ValueError("fitness is given a Tally of classes; for a numeric target, pass an objective as loss")
+        poisson = isinstance(objective_of(self.loss, data.target == "number"), Poisson)
+        if poisson and not isinstance(data.negative, jax.core.Tracer) and data.negative:
+            raise ValueError("the Poisson loss needs a target that is never negative")
+
     def init(self, key: jax.Array, data: Table) -> State:
         """Start from a population of single leaves.
 
@@ -86,11 +133,11 @@ class GDT(TreeSearch):
         Returns:
             The first state.
         """
-        require_table(data)
-        tests = jnp.tile(single_leaf(self.max_depth), (self.population, 1))
-        counts = jnp.zeros((*tests.shape, data.classes), jnp.int32).at[:, 0].set(data.class_rows)
-        genomes = Genome(tests, counts)
-        return State(genomes, self._fitness(data, genomes), jnp.int32(0), data.signature)
+        self.check(data)
+        leaf = leaves.single_leaf(data.class_rows, self._room, self.max_depth)
+        alone = jax.tree.map(lambda part: part[None], lax.optimization_barrier(leaf))  # or XLA folds them, slowly
+        first = self._stored(alone), self._fitness(Losses.on(data, self.loss), alone)
+        return State(*take(first, jnp.zeros(self.population, jnp.int32)), jnp.int32(0), data.signature)
 
     def step(self, key: jax.Array, state: State, data: Table) -> tuple[State, Metrics]:
         """Run one generation.
@@ -103,32 +150,185 @@ class GDT(TreeSearch):
         Returns:
             The next state, and this generation's metrics.
         """
-        mating, choosing, surviving, crossing, mutating = split(key, 5)
-        parents, fitness = state.genomes, self._fitness(data, state.genomes)
-        mates = take(parents, (self.selection or linear_ranking)(mating, fitness, self.population))
-        crossover_draws, mutation_draws, shared_draws = uniform(choosing, 3, self.population)
+        selecting, varying, pruning, accepting, choosing, replacing = split(key, 6)
+        losses, trees = Losses.on(data, self.loss), self._trees(state)
+        fitness = self._fitness(losses, trees)
+        broods = breeding.choose_parents(selecting, data, fitness)
+        of_child = broods.reshape(-1)
+        children = self._children(varying, state.age, losses, trees, fitness, of_child)
+        children = self._pruned(pruning, losses, evaluation.counted(data, children))
+        child_fitness = self._fitness(losses, children)
 
-        crossed = self._apply(self.crossover, operators.crossover, crossing, data, parents, mates)
-        mutated = self._apply(
-            self.mutation, functools.partial(operators.mutation, screening=shared_draws[0]), mutating, data, parents
+        ladder = np.geomspace(1 / TEMPERATURE_SPREAD, TEMPERATURE_SPREAD, self.population, dtype=np.float32)
+        temperature = annealed_temperature(self.temperature, self.cooling, state.age) * ladder
+        accepted = child_fitness >= acceptance_threshold(accepting, fitness, temperature)[of_child]
+        accepted &= self._admissible(losses, children) & (children.paths != trees.paths[of_child]).any(axis=(1, 2))
+        holders = breeding.heirs(choosing, broods, child_fitness - fitness[of_child], accepted, self.population)
+        trees, fitness = jax.tree.map(lambda *pair: jnp.concatenate(pair), (trees, fitness), (children, child_fitness))
+
+        due = (state.age + 1) % SELECTION_INTERVAL == 0
+        replaced, best = due * ceil_div(self.population, 16), ceil_div(self.population, 4)
+        trees, fitness = take((trees, fitness), holders[truncation(replacing, fitness[holders], replaced, best)])
+        return next_state(state, self._stored(trees), fitness)
+
+    def recount(self, state: State, data: Table) -> State:
+        """Count the population again, as a resumed run must, and drop the leaves that now break a limit.
+
+        Args:
+            state: The state of an earlier run.
+            data: The data to go on with.
+
+        Returns:
+            `state` with the counts and fitness of `data`.
+        """
+        self.check(data)
+        genomes = state.genomes if isinstance(state, State) else None
+        if isinstance(genomes, Genome) and genomes.tests.shape == (self.population, 2 ** (self.max_depth + 1) - 1):
+            trees = jax.vmap(lambda tests: leaves.from_tests(tests, data.classes, 2**self.max_depth))(genomes.tests)
+        elif isinstance(genomes, Leaves) and genomes.paths.shape[::2] == (self.population, self.max_depth):
+            trees = genomes
+        else:
+            raise ValueError("the run to resume has another algorithm, population or max_depth")
+        losses = Losses.on(data, self.loss)
+
+        def limited(tree: Leaves) -> Leaves:
+            return evaluation.within_limits(losses, tree, self.min_samples_leaf, self._max_leaves, self._room)
+
+        trees = evaluation.recounted(data, jax.vmap(limited)(evaluation.recounted(data, trees)))
+        return State(self._stored(trees), self._fitness(losses, trees), state.age, state.signature)
+
+    def decode(self, state: State, schema: Schema) -> Any:
+        """Turn the fittest genome into a model.
+
+        Args:
+            state: The state of a run.
+            schema: The schema that `prepare` returned.
+
+        Returns:
+            The fittest `Tree`, or for a numeric target `RegressionTree`.
+        """
+        require_run_of(state, schema)
+        genomes, fitness, *_ = jax.device_get(state)
+        best, objective = take(genomes, fitness.argmax()), objective_of(self.loss, schema.numeric_target)
+        if isinstance(best, Genome):
+            return decode_heap(best, schema, objective)
+        return decode_leaves(best.paths[: best.size], best.counts, schema, objective)
+
+    def score(self, state: State, data: Table) -> jax.Array:
+        """Score the fittest tree. Its leaves keep what they predict.
+
+        Args:
+            state: The state of a run.
+            data: Rows that were prepared with the run's schema, such as held-out ones.
+
+        Returns:
+            Its weighted accuracy on `data`. For a number, 1 less its relative loss: R2 under squared error.
+        """
+        require_table(data)
+        if data.target != "number":
+            return super().score(state, data)
+        require_run_of(state, data)
+        with on_mesh(data.mesh):
+            return _explained_share(self, state, data)
+
+    @property
+    def _max_leaves(self) -> jax.Array:
+        return jnp.minimum(self.max_leaf_nodes, self._room - evaluation.SLACK)
+
+    @property
+    def _room(self) -> int:
+        return min(self.capacity or 2**self.max_depth, 2**self.max_depth) + evaluation.SLACK
+
+    @property
+    def _custom_operators(self) -> tuple[Any, Any]:
+        """The mutation and the crossover, each only if it is not built in."""
+        return (
+            None if type(self.mutation) is Mutation else self.mutation,
+            None if type(self.crossover) is Crossover else self.crossover,
         )
-        tests = tree_where(mutation_draws < self.mutation_rate, mutated, parents.tests)
-        tests = tree_where(crossover_draws < self.crossover_rate, crossed, tests)
 
-        temperature = annealed_temperature(self.temperature, self.cooling, state.age)
-        threshold = acceptance_threshold(surviving, fitness, temperature)
-        if data.huge and self.fitness is None:
-            tests = tree_where(self._optimistic_fitness(data.estimate(), tests) >= threshold, tests, parents.tests)
-        children, child_fitness = self._pruned(data, recount(data, tests, parents))
-        survivors = tree_where(child_fitness >= threshold, (children, child_fitness), (parents, fitness))
-        return self._finish(*survivors, state)
+    def _trees(self, state: State) -> Leaves:
+        if isinstance(state.genomes, Leaves):
+            return state.genomes
+        return jax.vmap(lambda genome: leaves.from_heap(genome, self._room))(state.genomes)
 
-    def _optimistic_fitness(self, sample: Table, tests: jax.Array) -> jax.Array:
-        """Return an upper confidence bound on each tree's fitness, from the sample. Most children need no more."""
-        pruned = jax.vmap(prune, (None, 0, None, None))(sample, recount(sample, tests), self.alpha, 1)
-        tallies = jax.vmap(tally_tree, (None, 0))(sample, pruned)
-        optimistic = tallies._replace(accuracy=upper_confidence_bound(sample, tallies.accuracy))
-        return penalized_accuracy(optimistic, self.alpha)
+    def _stored(self, trees: Leaves) -> Any:
+        return jax.vmap(leaves.to_heap)(trees) if self.capacity is None else trees
+
+    def _fitness(self, losses: Losses, trees: Leaves) -> jax.Array:
+        def of_tree(tree: Leaves) -> jax.Array:
+            if self.fitness is not None:
+                return custom_fitness(self.fitness, evaluation.tally_leaves(losses.table, tree))
+            cost = rounded_product(evaluation.priced_nodes(losses.table, tree), self.alpha)
+            return 1 - evaluation.total_loss(losses, tree) - cost
+
+        return jax.vmap(of_tree)(trees)
+
+    def _children(
+        self, key: jax.Array, age: jax.Array, losses: Losses, parents: Leaves, fitness: jax.Array, of_child: jax.Array
+    ) -> Leaves:
+        """Return a child of each of the `parents` at the indices `of_child`."""
+        mating, drawing, mutating, crossing = split(key, 4)
+        data, (mutation, crossover) = losses.table, self._custom_operators
+        shared_draws, move_draws, price_draws, mutation_draws, crossover_draws = uniform(drawing, 5, len(of_child))
+        mates = take(parents, (self.selection or linear_ranking)(mating, fitness, self.population)[of_child])
+        children = own = take(parents, of_child)
+
+        rates = self.mutation if type(self.mutation) is Mutation else Mutation()
+        move = breeding.scheduled_move(age, rates, self.crossover_rate if crossover is None else 0)
+        if mutation is None or crossover is None:
+            context = Context(losses, draw_survey(shared_draws[0], data), self.min_samples_leaf)
+            prices = self._split_prices(losses, own, price_draws < 0.5)
+            children = jax.vmap(apply_move, (0, None, None, 0, 0, 0))(move_draws, move, context, own, mates, prices)
+        mutants = children if mutation is None else breeding.custom_children(mutation, mutating, data, self.loss, own)
+        mutants = tree_where(mutation_draws < self.mutation_rate, mutants, own)
+        if crossover is None:
+            children = tree_where(move.is_("crossover"), children, mutants)
+        else:
+            crossed = breeding.custom_children(crossover, crossing, data, self.loss, own, mates)
+            children = tree_where(crossover_draws < self.crossover_rate, crossed, mutants)
+        # A move may come back to where it began, and then needs no counting.
+        return tree_where((children.paths == own.paths).all(axis=(1, 2)) | (children.size > self._room), own, children)
+
+    def _split_prices(self, losses: Losses, trees: Leaves, displacing: jax.Array) -> jax.Array:
+        """Return what a new split costs each tree. In a full tree that is `displacing`, it is the weakest's gain."""
+        price = 2 * self.alpha / losses.unit * (self.fitness is None)
+        weakest = jax.vmap(lambda tree: evaluation.twig_gains(losses, tree, self.min_samples_leaf)[0].min())(trees)
+        full = (trees.size >= self._max_leaves) & (trees.size < 2**self.max_depth) & (weakest < jnp.inf)
+        return jnp.where(displacing & full, jnp.maximum(weakest, price), price)
+
+    def _pruned(self, key: jax.Array, losses: Losses, trees: Leaves) -> Leaves:
+        """Return the trees, pruned. A custom fitness may want what `alpha` does not, so half are then spared."""
+        price = jnp.full(len(trees.size), 2 * self.alpha / losses.unit)
+        if self.fitness is not None:
+            price = jnp.where(uniform(key, len(price)) < 0.5, price, -(2.0**31))
+        return jax.vmap(evaluation.pruned, (None, 0, 0, None, None))(
+            losses, trees, price, self.min_samples_leaf, self._max_leaves
+        )
+
+    def _admissible(self, losses: Losses, trees: Leaves) -> jax.Array:
+        allowed = jax.vmap(evaluation.allowed_leaves, (None, 0, None))(losses, trees, self.min_samples_leaf)
+        return (allowed == trees.used).all(axis=1) & (trees.size <= self._max_leaves)
+
+    @staticmethod
+    @jax.jit
+    def _tally_best(state: State, data: Table) -> Tally:
+        require_table(data, "classes", "weighted classes")
+        best = _fittest(state)
+        counts = jnp.pad(best.counts, ((0, 0), (0, data.classes - best.counts.shape[1])))
+        return evaluation.tally_leaves(data, evaluation.recounted(data, best), majority(data, counts))
+
+
+def _fittest(state: State) -> Leaves:
+    best = take(state.genomes, state.fitness.argmax())
+    return best if isinstance(best, Leaves) else leaves.from_heap(best, len(best.tests) // 2 + 1)
+
+
+@jax.jit
+def _explained_share(algorithm: GDT, state: State, data: Table) -> jax.Array:
+    losses, best = Losses.on(data, algorithm.loss), _fittest(state)
+    rows = data.statistics(evaluation.recounted(data, best).counts)
+    return 1 - (losses.slopes(data.statistics(best.counts)) * rows).sum() * losses.scale * losses.unit
 
 
 GDT.register(PaperGDT)  # `isinstance(GDT.paper(), GDT)`, though neither inherits from the other

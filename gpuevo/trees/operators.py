@@ -1,84 +1,127 @@
-"""The crossover and mutation of `GDT()`. Each makes one child, and leaves its counts to the library."""
+"""The mutation and crossover of `GDT()`, as operators for one tree."""
 
+from typing import Any
+
+import chex
 import jax
 import jax.numpy as jnp
 
-from gpuevo.bitmaps.counting import cover
-from gpuevo.bitmaps.sampling import mixed_dipole, separating_test, shifted_test
-from gpuevo.bitmaps.table import Table
-from gpuevo.bitmaps.tally import errors, majority
-from gpuevo.engine.random import categorical, is_one_of, uniforms
-from gpuevo.trees.genome import LEAF, Genome, cut, graft, path, set_test, slots
-from gpuevo.trees.refitting import refit
+from gpuevo.bitmaps.losses import Losses, as_setting
+from gpuevo.bitmaps.surveys import draw_survey
+from gpuevo.bitmaps.table import Table, require_table
+from gpuevo.engine import settings
+from gpuevo.engine.random import uniforms
+from gpuevo.trees import leaves
+from gpuevo.trees.genome import Genome, max_depth
+from gpuevo.trees.moves import MOVES, MUTATIONS, apply_move, plan
+from gpuevo.trees.proposals import Context
 
-# How often each move is made.
-MOVES = {
-    "prune": 0.3,  # make a node a leaf
-    "hoist": 1.0,  # put a child in its parent's place
-    "shift": 1.0,  # move a threshold at random
-    "nudge": 2.0,  # move a threshold to the best value nearby
-    "refit": 1.5,  # give a node the best test for its two subtrees
-    "split": 1.5,  # give a leaf its best test
-    "slide": 1.5,  # shift a node, and nudge both children
-    "retest": 1.5,  # give a node a random test, and refit both children
-    "regrow": 2.0,  # give a node a random test, and the best single split on each side: this finds interactions
-}
-HIGH_REGROWTH = 0.3  # how often regrowing may replace more than one test
+
+@settings.settings
+class Mutation:
+    """The mutation of `GDT()`: one of ten moves at a random node. Each rate says how often, relative to the others.
+
+    Args:
+        prune: Make a node a leaf.
+        hoist: Put a child in its parent's place.
+        shift: Move a threshold at random, and nudge both children.
+        nudge: Move a threshold to the best other value nearby.
+        refit: Give a node the best test of another column for its two subtrees.
+        split: Grow a leaf greedily, by up to three levels.
+        regrow: Replace a low subtree by a greedy one. Its first test is partly random, which finds interactions.
+        retest: Give a node a test that parts its rows well, and refit both children.
+        lift: Put a descendant's test at a node, with the old subtree on both sides, less the tests that no longer
+            part rows. Predictions hardly change, but repeats vanish.
+        insert: The same with a new test. One side may then be regrown.
+
+    Examples:
+        >>> import jax, gpuevo
+        >>> data, schema = gpuevo.trees.prepare([[1], [2], [8], [9]], ["low", "low", "high", "high"])
+        >>> algorithm = gpuevo.trees.GDT(population=16, max_depth=3, mutation=gpuevo.trees.Mutation(regrow=0.0))
+        >>> algorithm.decode(gpuevo.evolve(jax.random.key(0), algorithm, data, 60).state, schema).n_leaves
+        2
+    """
+
+    prune: settings.Rate = settings.rate(0.2)
+    hoist: settings.Rate = settings.rate(0.7)
+    shift: settings.Rate = settings.rate(0.7)
+    nudge: settings.Rate = settings.rate(2.5)
+    refit: settings.Rate = settings.rate(1.2)
+    split: settings.Rate = settings.rate(1.5)
+    regrow: settings.Rate = settings.rate(4.0)
+    retest: settings.Rate = settings.rate(1.0)
+    lift: settings.Rate = settings.rate(2.0)
+    insert: settings.Rate = settings.rate(1.2)
+
+    def choose(self, uniform: jax.Array) -> jax.Array:
+        """Pick a move in proportion to the rates.
+
+        Args:
+            uniform: A number from 0 to 1.
+
+        Returns:
+            The move's position among the rates.
+        """
+        running = jnp.cumsum(jnp.stack([getattr(self, name) for name in MUTATIONS]))
+        return (running[:-1] <= uniform * running[-1]).sum(dtype=jnp.int32)
+
+    def __call__(self, key: jax.Array, genome: Genome, data: Table, *, loss: Any = None) -> Genome:
+        """Mutate one tree.
+
+        Args:
+            key: A random key.
+            genome: A tree with its counts.
+            data: What `prepare` returned.
+            loss: The objective that guides the move, as for `GDT`, which passes its own.
+
+        Returns:
+            The child. Its counts are estimates, until the library counts it.
+        """
+        draw = uniforms(key, 4)
+        return _child(self.choose(next(draw)), *draw, genome, genome, data, as_setting("loss", loss))
+
+
+@settings.settings
+class Crossover:
+    """The crossover of `GDT()`: a subtree of the mate replaces one of the tree, less the tests that part no rows there.
+
+    As often as not it is the one that the mate has for the same rows.
+
+    Examples:
+        >>> from gpuevo import trees
+        >>> algorithm = trees.GDT(crossover=trees.Crossover(), crossover_rate=0.3)
+    """
+
+    def __call__(self, key: jax.Array, genome: Genome, other: Genome, data: Table, *, loss: Any = None) -> Genome:
+        """Cross two trees.
+
+        Args:
+            key: A random key.
+            genome: A tree with its counts.
+            other: Its mate.
+            data: What `prepare` returned.
+            loss: The objective that guides the move, as for `GDT`, which passes its own.
+
+        Returns:
+            The child. Its counts are estimates, until the library counts it.
+        """
+        kind = jnp.int32(MOVES.index("crossover"))
+        return _child(kind, *uniforms(key, 3), genome, other, data, as_setting("loss", loss))
 
 
 @jax.jit
-def crossover(key: jax.Array, genome: Genome, other: Genome, table: Table) -> Genome:
-    """Replace a subtree by one of `other`'s: as often as not, by the one at the same node."""
-    draw = uniforms(key, 3)
-    upper = slice(len(genome.tests) // 2)  # the slots that can hold a test
-    # The root is chosen only in a single leaf: whole copies would soon leave one tree in every slot.
-    node = categorical(next(draw), (genome.tests[upper] >= LEAF) & (slots(genome.tests)[upper] > 0))
-    homologous = (next(draw) < 0.5) & (other.tests[node] >= 0)
-    source = jnp.where(homologous, node, categorical(next(draw), other.tests[upper] >= 0))
-    return genome._replace(tests=graft(genome.tests, node, other.tests, source))
-
-
-@jax.jit
-def mutation(key: jax.Array, genome: Genome, table: Table, *, screening: jax.Array) -> Genome:
-    """Make one of the `MOVES`. `screening` is a uniform number that the population shares; see `best_test`."""
-    draw = uniforms(key, 8)
-    tests = genome.tests
-    upper = slice(len(tests) // 2)
-    wrong = errors(table, genome.counts[upper])
-    inner = tests[upper] >= 0
-    can_grow = (tests[upper] == LEAF) & (wrong > 0)
-    grandparent = (tests[1::2] >= 0) | (tests[2::2] >= 0)
-
-    possible: dict[str, jax.Array | bool] = {"split": can_grow.any(), "regrow": True}
-    move = categorical(next(draw), jnp.stack([share * possible.get(name, inner[0]) for name, share in MOVES.items()]))
-
-    def is_(*names: str) -> jax.Array:
-        return is_one_of(move, list(MOVES), names)
-
-    low = can_grow | inner & (~grandparent | (next(draw) < HIGH_REGROWTH))
-    node = categorical(next(draw), jnp.where(is_("split"), can_grow * wrong, jnp.where(is_("regrow"), low, inner)))
-    dipole = mixed_dipole(next(draw), table, cover(table.sample, path(tests, node)))
-    uniform = next(draw)
-    test = jnp.where(
-        is_("shift", "slide"),
-        shifted_test(uniform, table, jnp.maximum(tests[node], 0), boundaries=False),
-        separating_test(uniform, table, dipole, boundaries=False),
-    )
-    child = jnp.where(is_("hoist"), graft(tests, node, tests, 2 * node + 1 + (uniform < 0.5)), tests)
-    child = jnp.where(is_("prune", "regrow"), cut(tests, node), child)
-    child = jnp.where(is_("shift", "slide", "retest", "regrow"), set_test(child, node, test), child)
-
-    # Under `vmap` every child pays for two refits, so the moves differ only in where those are used.
-    both = is_("slide", "retest", "regrow")
-    targets = jnp.minimum(jnp.where(both, 2 * node + jnp.array([1, 2]), node), len(tests) - 1)
-    found = jax.vmap(refit, (0, None, None, None, None, 0, None))(
-        jnp.stack([next(draw), next(draw)]),
-        screening,
-        table,
-        child,
-        majority(table, genome.counts),
-        targets,
-        is_("nudge", "slide"),
-    )
-    child = jnp.where(both | is_("nudge", "refit", "split"), set_test(child, targets[0], found[0]), child)
-    return genome._replace(tests=jnp.where(both, set_test(child, targets[1], found[1]), child))
+def _child(
+    kind: jax.Array,
+    size_draw: jax.Array,
+    survey_draw: jax.Array,
+    move_draw: jax.Array,
+    genome: Genome,
+    other: Genome,
+    data: Table,
+    loss: Any,
+) -> Genome:
+    require_table(data)
+    chex.assert_shape([genome.counts, other.counts], (len(genome.tests), data.classes), exception_type=ValueError)
+    tree, mate = (leaves.from_heap(each, 2 ** max_depth(genome.tests)) for each in (genome, other))
+    context = Context(Losses.on(data, loss), draw_survey(survey_draw, data), jnp.int32(1))
+    return leaves.to_heap(apply_move(move_draw, plan(kind, size_draw), context, tree, mate, jnp.float32(0)))

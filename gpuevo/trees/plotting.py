@@ -1,35 +1,38 @@
-"""Drawing a tree."""
+"""Drawing a tree, and a front of trees."""
 
 import textwrap
 from typing import Any
 
 import matplotlib
 import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.ticker import MaxNLocator
 
-from gpuevo.text import format_text, plot_text
+from gpuevo.text import plot_text
+from gpuevo.trees.fitting import weighted
 from gpuevo.trees.structure import TreeStructure
 
 LINE_WIDTH = 20
 LEAF_INCHES, LEVEL_INCHES = 1.45, 1.1
 
 
+def figure_size(tree: TreeStructure) -> tuple[float, float]:
+    """Return the width and height, in inches, at which `tree` can be read."""
+    return LEAF_INCHES * tree.n_leaves + 0.5, LEVEL_INCHES * (tree.depth + 1)
+
+
 def plot_tree(tree: TreeStructure, ax: Any = None) -> Any:
-    """Draw `tree` from the top down, with each leaf coloured by its class, and return the axes."""
+    """Draw `tree` from the top down, with each leaf coloured by its prediction, and return the axes."""
     if ax is None:
-        size = (LEAF_INCHES * tree.n_leaves + 0.5, LEVEL_INCHES * (tree.depth + 1))
-        ax = plt.figure(figsize=size, layout="constrained").subplots()
+        ax = plt.figure(figsize=figure_size(tree), layout="constrained").subplots()
     inches = ax.get_position().width * ax.figure.get_figwidth()
     text: dict[str, Any] = {"ha": "center", "va": "center"}
     text["fontsize"] = min(9, 11 * inches / (LEAF_INCHES * tree.n_leaves))
-    colours = matplotlib.colormaps["tab10"]
-    leaf_positions = {leaf: index for index, leaf in enumerate(tree.leaves)}
+    colours, leaf_positions = _leaf_colours(tree), {leaf: index for index, leaf in enumerate(tree.leaves)}
 
     def draw(node: int, y: int) -> float:
         if node in leaf_positions:
-            shares = tree.schema.shares(tree.counts[node])
-            x, label = float(leaf_positions[node]), int(shares.argmax())
-            lines = [format_text(tree.schema.classes[label]), f"{shares[label]:.0%} of {tree.counts[node].sum():,}"]
-            colour: Any = [0.65 + 0.35 * part for part in colours(label % 10)[:3]]
+            x, lines, colour = float(leaf_positions[node]), _leaf_lines(tree, node), colours[node]
         else:
             children = [draw(2 * node + side, y - 1) for side in (1, 2)]
             x, lines, colour = sum(children) / 2, [tree.branch_text(2 * node + 1)], "white"
@@ -43,4 +46,44 @@ def plot_tree(tree: TreeStructure, ax: Any = None) -> Any:
     draw(0, 0)
     ax.set(xlim=(-0.6, tree.n_leaves - 0.4), ylim=(-tree.depth - 0.5, 0.5))
     ax.set_axis_off()
+    return ax
+
+
+def _leaf_lines(tree: TreeStructure, leaf: int) -> list[str]:
+    """Return a leaf's prediction, and its class's observed share. A weighted share follows, and says that it is."""
+    counts, label = tree.counts[leaf], tree._label_text(leaf)
+    if tree.schema.numeric_target:
+        return [label, f"{counts[0]:,} rows"]
+    predicted, weights = tree.value(leaf).argmax(), weighted(tree.schema, tree.sums(leaf))
+    observed, by_weight = (format_share(each[predicted] / max(each.sum(), 1e-300)) for each in (counts, weights))
+    return [label, f"{observed} of {counts.sum():,}", *([f"weighted: {by_weight}"] if by_weight != observed else [])]
+
+
+def format_share(share: float) -> str:
+    """Return a share in whole percent, but with a decimal where that would make it seem none or all."""
+    if 0 < share < 0.005 or 0.995 <= share < 1:
+        return f"{min(max(share, 0.001), 0.999):.1%}"
+    return f"{share:.0%}"
+
+
+def _leaf_colours(tree: TreeStructure) -> dict[int, Any]:
+    """Return a pale colour for each leaf: of its class, or from blue to red by its number."""
+    values = np.array([tree.value(leaf) for leaf in tree.leaves])
+    if tree.schema.numeric_target:
+        colours = matplotlib.colormaps["coolwarm"]((values - values.min()) / (np.ptp(values) or 1))
+    else:
+        colours = matplotlib.colormaps["tab10"](values.argmax(axis=1) % 10)
+    return dict(zip(tree.leaves, (0.65 + 0.35 * colours[:, :3]).tolist(), strict=True))
+
+
+def plot_front(front: Any, chosen: int, loss: str, ax: Any = None) -> Any:
+    """Plot the losses in the frame `front` against size, mark the `chosen` size, and return the axes."""
+    ax = ax or plt.figure(figsize=(6, 3.6), layout="constrained").subplots()
+    for column, name in (("training_loss", "training rows"), ("cv_loss", "cross-validated")):
+        if len(known := front[front[column].notna()]):
+            ax.plot(known["n_leaves"], known[column], marker="o", markersize=3, label=name)
+    ax.axvline(chosen, color="0.4", linestyle="--", linewidth=1, label=f"chosen: {chosen}")
+    ax.set(xlabel="leaves", ylabel=loss)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend(frameon=False)
     return ax

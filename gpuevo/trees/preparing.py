@@ -17,6 +17,8 @@ def prepare(
     X: Any,
     y: Any,
     *,
+    sample_weight: Any = None,
+    regression: bool | None = None,
     categorical: ColumnNames = None,
     class_weight: ClassWeight = None,
     schema: Schema | None = None,
@@ -29,7 +31,10 @@ def prepare(
         X: An array or a data frame. Text, boolean and pandas categorical columns are unordered; numbers are
             ordered. Any column may have missing values. A memory map, or the path of a Parquet file, is read
             in pieces.
-        y: One label for each row; with a Parquet file, also the name of its column.
+        y: One label or number for each row; with a Parquet file, also the name of its column.
+        sample_weight: What each row counts for.
+        regression: Whether `y` is a number to predict, and not a class. By default it is if it holds fractions, or
+            over 1,000 distinct numbers.
         categorical: Names or positions of columns of numbers that are to be read as unordered.
         class_weight: `"balanced"`, or a dict from label to what a row of that class counts for.
         schema: An earlier schema, to encode these rows like those.
@@ -47,4 +52,15 @@ def prepare(
         >>> schema.classes.tolist(), str(schema.condition(2))
         (['high', 'low'], 'x0 <= 5')
     """
-    return prepare_table(X, y, categorical, class_weight, schema, memory_budget, mesh, ROW_BYTES)
+    return prepare_table(
+        X,
+        y,
+        sample_weight=sample_weight,
+        regression=regression,
+        categorical=categorical,
+        class_weight=class_weight,
+        schema=schema,
+        memory_budget=memory_budget,
+        mesh=mesh,
+        row_bytes=ROW_BYTES,
+    )

@@ -1,79 +1,176 @@
-"""Tuning a finished tree's thresholds on the raw values."""
+"""Fitting a finished tree to the raw rows: exact leaves, tuned thresholds, and sets that earn their size."""
 
 import dataclasses
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
+from gpuevo.tables import targets
 from gpuevo.tables.columns import NumericColumn
-from gpuevo.tables.conditions import Condition, Range
+from gpuevo.tables.conditions import Among, Range
+from gpuevo.tables.objectives import ClassObjective, NumberObjective, Objective, name_of
+from gpuevo.tables.schema import Schema
 from gpuevo.tables.thresholds import short_threshold
-from gpuevo.trees.structure import TreeStructure, node_shares, route
-
-Tree = TypeVar("Tree", bound=TreeStructure)
+from gpuevo.trees.fitting import AnyTree, leaf_losses, losses_by_class, weighted, with_leaves
+from gpuevo.trees.structure import TreeStructure, route
 
 PASSES = 6  # over the whole tree, at most: moving one threshold can unsettle another
 REACH = 4  # the index's thresholds on either side that bound one move
+ROUNDING = 1e-12  # a gain below this share of a single leaf's loss may be float64's doing
 
 
-def refine(tree: Tree, X: Any, y: Any, min_samples_leaf: int, move: bool) -> Tree:
-    """Return `tree` with each threshold in the middle of its gap; with `move`, of the best gap nearby.
+class RawRows:
+    """A table's columns, targets and weights on the host. Rows without weight are left out."""
 
-    Without `move` no row changes its leaf, so any fitness stays as it was.
+    def __init__(self, schema: Schema, X: Any, y: Any, sample_weight: Any, columns: Iterable[int]) -> None:
+        self.schema = schema
+        self.values, length = schema.values(X, columns)
+        self.weights = targets.read_weights(sample_weight, length)
+        self.rows = np.arange(length) if self.weights is None else np.flatnonzero(self.weights)
+        targets.require_some_weight(len(self.rows))
+        if schema.numeric_target:
+            self.target = targets.read_numbers(y, length)
+            centre = float(np.average(self.target, weights=self.weights))
+            self._statistics = list(targets.row_statistics(self.target, self.weights, centre))
+        else:
+            self.target = schema.labels(y, length)
+        given = np.ones(1) if self.weights is None else self.weights[self.rows]
+        self.row_weight = targets.row_weight(float(given.min()), float(given.mean()))
+
+    def totals(self, rows: np.ndarray, groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the counts and the weighted sums of `count` groups, given each of `rows`' group."""
+        if self.schema.numeric_target:
+            sums = np.column_stack([np.bincount(groups, each[rows], count) for each in self._statistics])
+            return np.bincount(groups, minlength=count)[:, None], sums
+        classes = len(self.schema.classes)
+        cells = groups * classes + self.target[rows]
+        counts = np.bincount(cells, minlength=count * classes).reshape(count, classes)
+        if self.weights is None:
+            return counts, counts.astype(np.float64)
+        return counts, np.bincount(cells, self.weights[rows], count * classes).reshape(count, classes)
+
+
+def refine(
+    tree: AnyTree, raw: RawRows, objective: Objective, min_samples_leaf: int, passes: int, category_price: float = 0.0
+) -> AnyTree:
+    """Return `tree` with exact leaves, and each threshold in the middle of its gap.
+
+    Each of at most so many `passes` moves thresholds to better gaps nearby, and drops the listed categories that gain
+    no more than `category_price`. Without any, no row changes its leaf, so any fitness stays as it was.
     """
-    schema, conditions = tree.schema, dict(tree.conditions)
-    values, length = schema.values(X, (condition.column for condition in conditions.values()))
-    labels = schema.labels(y, length)
-    predicted = node_shares(tree).argmax(axis=1)
-    weights = schema.class_weight.astype(np.float64)
-
-    def best_threshold(node: int, condition: Range, rows: np.ndarray) -> Range:
-        """Return the condition that gets most rows right, given the two subtrees."""
-        column, present = schema.columns[condition.column], values[condition.column][rows]
-        assert isinstance(column, NumericColumn) and condition.high is not None
-        grid = np.concatenate([[-np.inf], column.thresholds, [np.inf]])
-        index = int(np.searchsorted(grid, condition.high))
-        near = (present > grid[max(index - REACH, 0)]) & (present <= grid[min(index + REACH, len(grid) - 1)])
-        order = np.argsort(present[near])
-        moved, ordered = rows[near][order], present[near][order].astype(np.float64)
-        left, right = (predicted[route(conditions, values, moved, 2 * node + side)] for side in (1, 2))
-        gain = weights[labels[moved]] * ((left == labels[moved]).astype(int) - (right == labels[moved]))
-        running = np.append(0, np.cumsum(gain))
-        gaps = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
-        now = running[np.searchsorted(ordered, condition.high, "right")]
-        if not len(gaps) or running[gaps].max() <= now + 1e-9 * weights.max():
-            return condition
-        best = gaps[running[gaps].argmax()]
-        better = dataclasses.replace(condition, high=float(short_threshold(ordered[best - 1], ordered[best])))
-        sizes = np.bincount(route({**conditions, node: better}, values, rows, node), minlength=len(predicted))
-        leaves = [leaf for leaf in tree.walk(node) if leaf not in conditions]
-        return better if sizes[leaves].min() >= min_samples_leaf else condition
-
-    def centred(condition: Range, rows: np.ndarray) -> Range:
-        present, threshold = values[condition.column][rows], np.float64(condition.high)
-        lower, upper = present[present <= threshold], present[present > threshold]
-        if not len(lower) or not len(upper):
-            return condition
-        return dataclasses.replace(condition, high=float(short_threshold(lower.max(), upper.min())))
-
-    counts = {}
-
-    def visit(node: int, rows: np.ndarray, move: bool) -> None:
-        counts[node] = np.bincount(labels[rows], minlength=len(weights))
-        if node not in conditions:
-            return
-        condition: Condition = conditions[node]
-        if isinstance(condition, Range) and not condition.empty:
-            condition = best_threshold(node, condition, rows) if move else centred(condition, rows)
-            conditions[node] = condition
-        left = condition.holds(values[condition.column][rows])
-        visit(2 * node + 1, rows[left], move)
-        visit(2 * node + 2, rows[~left], move)
-
-    for _ in range(PASSES if move else 0):
-        before = dict(conditions)
-        visit(0, np.arange(length), True)
-        if conditions == before:
+    tuner = _Tuner(tree, raw, objective, min_samples_leaf, category_price)
+    for _ in range(passes):
+        if not tuner.tune():
             break
-    visit(0, np.arange(length), False)
-    return dataclasses.replace(tree, conditions=conditions, counts=counts)
+    tuner.visit(0, raw.rows, tune=False)
+    counts, sums = tuner.totals(0, raw.rows)  # afresh, without the rounding of what the moves added and took away
+    plain = raw.weights is None and not tree.schema.numeric_target
+    tree = dataclasses.replace(tree, conditions=tuner.conditions)
+    return with_leaves(tree, tuner.leaves.tolist(), counts, None if plain else sums, objective, raw.row_weight)
+
+
+class _Tuner:
+    """A tree's conditions while they are tuned, and the totals of its leaves."""
+
+    def __init__(
+        self, tree: TreeStructure, raw: RawRows, objective: Objective, min_samples_leaf: int, category_price: float
+    ) -> None:
+        self.conditions, self.leaves = dict(tree.conditions), np.sort(tree.leaves)
+        self._raw, self._objective, self._least, self._price = raw, objective, min_samples_leaf, category_price
+        self._counts, self._sums = self.totals(0, raw.rows)
+        self._rounding = ROUNDING * abs(self._loss(self._sums.sum(axis=0, keepdims=True)))
+        self._predicting = np.array([tree.sums(leaf) for leaf in self.leaves.tolist()])
+
+    def tune(self) -> bool:
+        """Tune every condition once, for what the leaves predicted before. Return whether any changed."""
+        before = dict(self.conditions)
+        self.visit(0, self._raw.rows, tune=True)
+        self._predicting = self._sums
+        return self.conditions != before
+
+    def totals(self, node: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return what `rows` add to each leaf if they set out from `node`."""
+        return self._raw.totals(rows, self._reached(node, rows), len(self.leaves))
+
+    def visit(self, node: int, rows: np.ndarray, tune: bool) -> None:
+        """Tune, or else centre, the conditions from `node` down."""
+        if (condition := self.conditions.get(node)) is None:
+            return
+        values = self._raw.values[condition.column][rows]
+        if isinstance(condition, Among):
+            if tune:
+                self._shorten(node, condition, rows, values)
+        elif not condition.empty and not tune:
+            self.conditions[node] = _centred(condition, values)
+        elif not condition.empty and name_of(self._objective) is not None:
+            self._move(node, condition, rows, values)
+        left = self.conditions[node].holds(values)
+        self.visit(2 * node + 1, rows[left], tune)
+        self.visit(2 * node + 2, rows[~left], tune)
+
+    def _reached(self, node: int, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.leaves, route(self.conditions, self._raw.values, rows, node))
+
+    def _loss(self, sums: np.ndarray) -> float:
+        return float(leaf_losses(self._objective, self._raw.schema, sums).sum())
+
+    def _reroute(self, rows: np.ndarray, source: int, target: int, allowance: float) -> bool:
+        """Move `rows` from `source` to `target`, unless the loss rises by `allowance` or a leaf gets too small."""
+        (fewer, less), (added, more) = self.totals(source, rows), self.totals(target, rows)
+        counts, sums = self._counts - fewer + added, self._sums - less + more
+        sums[np.abs(sums) <= ROUNDING * np.abs(less)] = 0  # what is all taken away leaves no remainder
+        shrunk = fewer.any(axis=1)
+        rise = self._loss(sums) - self._loss(self._sums)
+        if (counts[shrunk].sum(axis=1) < self._least).any() or not rise < allowance:
+            return False
+        self._counts, self._sums = counts, sums
+        return True
+
+    def _move(self, node: int, condition: Range, rows: np.ndarray, values: np.ndarray) -> None:
+        """Move a threshold to the gap nearby that loses least, given what the two subtrees predict."""
+        column = self._raw.schema.columns[condition.column]
+        assert isinstance(column, NumericColumn) and condition.high is not None
+        index, last = int(np.searchsorted(column.thresholds, condition.high)), len(column.thresholds) - 1
+        low = column.thresholds[index - REACH] if index >= REACH else -np.inf
+        high = column.thresholds[index + REACH] if index + REACH <= last else np.inf
+        near = (values > low) & (values <= high)
+        order = np.argsort(values[near])
+        moved, ordered = rows[near][order], values[near][order].astype(np.float64)
+        if not len(gaps := np.flatnonzero(ordered[1:] != ordered[:-1]) + 1):
+            return
+        running = np.append(0, np.cumsum(self._row_losses(2 * node + 1, moved) - self._row_losses(2 * node + 2, moved)))
+        now, best = int(np.searchsorted(ordered, condition.high, "right")), int(gaps[running[gaps].argmin()])
+        source, target = (2 * node + side for side in ((1, 2) if best < now else (2, 1)))
+        if running[best] < running[now] and self._reroute(
+            moved[min(now, best) : max(now, best)], source, target, -self._rounding
+        ):
+            threshold = float(short_threshold(ordered[best - 1], ordered[best]))
+            self.conditions[node] = dataclasses.replace(condition, high=threshold)
+
+    def _row_losses(self, node: int, rows: np.ndarray) -> np.ndarray:
+        """Return what each of `rows` loses under `node`, but for a constant of its own."""
+        raw, name, leaves = self._raw, name_of(self._objective), self._reached(node, rows)
+        target, weights = raw.target[rows], 1.0 if raw.weights is None else raw.weights[rows]
+        if not raw.schema.numeric_target:
+            shares = ClassObjective().value(weighted(raw.schema, self._predicting))
+            return weights * raw.schema.class_weight[target] * losses_by_class(name, shares)[leaves, target]
+        mean = NumberObjective().value(self._predicting)[leaves]
+        return weights * (mean - target * np.log(mean.clip(1e-300)) if name == "poisson" else (target - mean) ** 2)
+
+    def _shorten(self, node: int, condition: Among, rows: np.ndarray, codes: np.ndarray) -> None:
+        """Drop from a set, the rarest first, the categories that do not gain their price."""
+        if len(condition.codes) < 2 or condition.inverted:
+            return
+        sizes = np.bincount(codes, minlength=max(condition.codes) + 1)
+        for code in sorted(condition.codes, key=lambda code: sizes[code])[:-1]:
+            if self._reroute(rows[codes == code], 2 * node + 1, 2 * node + 2, self._price + self._rounding + 1e-300):
+                self.conditions[node] = condition = dataclasses.replace(condition, codes=condition.codes - {code})
+
+
+def _centred(condition: Range, values: np.ndarray) -> Range:
+    threshold = np.float64(condition.high)
+    lower, upper = values[values <= threshold], values[values > threshold]
+    if not len(lower) or not len(upper):
+        return condition
+    return dataclasses.replace(condition, high=float(short_threshold(lower.max(), upper.min())))

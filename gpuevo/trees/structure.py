@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import heapq
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,18 +11,29 @@ import numpy as np
 
 from gpuevo.tables.columns import CategoricalColumn
 from gpuevo.tables.conditions import Among, Condition, conjunction, simplified_given
+from gpuevo.tables.objectives import ClassObjective, NumberObjective
 from gpuevo.tables.schema import Schema
+from gpuevo.tables.targets import SQUARES, WEIGHT
+from gpuevo.text import format_rounded, format_text
 
 Values = Mapping[int, np.ndarray]
+
+MAX_TREE_DEPTH = 24  # a node's number, and a leaf's depths as bits, then fit 32 bits
+MAX_LEAVES = 4096
+LISTED_PRICE = 0.25  # of a split's price, for each category that its test lists after the first
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TreeStructure:
-    """The base of `Tree`, which describes these fields."""
+    """The base of `Tree` and `RegressionTree`, which describe these fields."""
 
     conditions: Mapping[int, Condition]
     counts: Mapping[int, np.ndarray]
     schema: Schema
+    statistics: Values | None = None
+    loss: str | None = "misclassification"
+    smoothing: float = 0.0
+    values: Values | None = None
 
     @property
     def leaves(self) -> list[int]:
@@ -81,16 +94,61 @@ class TreeStructure:
         met, last = self.path(parent), self.conditions[parent] if node % 2 else self.conditions[parent].negated()
         return met | {last.column: conjunction(met.get(last.column, last), last)}
 
-    def label(self, node: int) -> Any:
-        """Find the majority class of a node, by class weight.
+    def value(self, node: int) -> Any:
+        """Look up what a node estimates.
 
         Args:
             node: The number of a node.
 
         Returns:
-            The class's label.
+            Its class probabilities, by class weight; or for a numeric target, its number.
         """
-        return self.schema.classes[self.schema.shares(self.counts[node]).argmax()]
+        if self.values is not None:
+            return self.values[node]
+        if self.schema.numeric_target:
+            return NumberObjective().value(self.sums(node))
+        if self.statistics is None and not self.smoothing:
+            return self.schema.shares(self.counts[node])
+        prior = ClassObjective().value(self.sums(0))
+        weighted = (self.sums(node) + self.smoothing * prior) * self.schema.class_weight
+        return ClassObjective().value(weighted / weighted.max() if weighted.any() else weighted + 1)
+
+    def label(self, node: int) -> Any:
+        """Look up what a node predicts.
+
+        Args:
+            node: The number of a node.
+
+        Returns:
+            The label of its likeliest class, by class weight; or for a numeric target, its number.
+        """
+        value = self.value(node)
+        return float(value) if self.schema.numeric_target else self.schema.classes[value.argmax()]
+
+    def _label_text(self, node: int) -> str:
+        """Return what a node predicts, as text."""
+        return (self._number_text if self.schema.numeric_target else format_text)(self.label(node))
+
+    def _number_text(self, value: float) -> str:
+        """Return a value of the target, with the digits that matter beside its spread."""
+        root = self.sums(0)
+        return format_rounded(value, math.sqrt(max(root[SQUARES], 0) / max(root[WEIGHT], 1e-300)))
+
+    def _counts_text(self, node: int) -> str:
+        """Return the training rows of a node, as text."""
+        counts = self.counts[node]
+        return f"rows: {counts[0]}" if self.schema.numeric_target else self.schema.format_counts(counts)
+
+    def sums(self, node: int) -> np.ndarray:
+        """Look up the sums over a node's training rows.
+
+        Args:
+            node: The number of a node.
+
+        Returns:
+            The weight of each class, class weights aside; or for a numeric target, the statistics of an `Objective`.
+        """
+        return self.counts[node].astype(np.float64) if self.statistics is None else self.statistics[node]
 
     def walk(self, node: int = 0) -> Iterator[int]:
         """Traverse a subtree in preorder.
@@ -113,16 +171,22 @@ class TreeStructure:
         return str(condition)
 
 
-def node_shares(tree: TreeStructure) -> np.ndarray:
-    """Return the class probabilities of every node, in an array indexed by node number."""
-    counts = np.zeros((max(tree.counts) + 1, len(tree.schema.classes)), np.int64)
-    counts[list(tree.counts)] = list(tree.counts.values())
-    return tree.schema.shares(counts)
+def with_ancestors(leaves: Values) -> dict[int, np.ndarray]:
+    """Return the sums of every node, in order of number, from those of the `leaves`."""
+    sums = dict(leaves)
+    pending = [-node for node in sums if node and node % 2 == 0]  # right children, the deepest first
+    heapq.heapify(pending)
+    while pending:
+        right = -heapq.heappop(pending)
+        sums[parent := right // 2 - 1] = sums[right - 1] + sums[right]
+        if parent and parent % 2 == 0:
+            heapq.heappush(pending, -parent)
+    return dict(sorted(sums.items()))
 
 
 def route(conditions: Mapping[int, Condition], values: Values, rows: np.ndarray, node: int = 0) -> np.ndarray:
     """Return the leaf that each of `rows` reaches from `node`."""
-    reached = np.full(len(rows), node, np.int16)
+    reached = np.full(len(rows), node, np.int32)
     if node in conditions and len(rows):
         left = conditions[node].holds(values[conditions[node].column][rows])
         reached[left] = route(conditions, values, rows[left], 2 * node + 1)

@@ -14,9 +14,9 @@ from jax import lax
 
 from gpuevo import trees
 from gpuevo.bitmaps.counting import _count_chunks
-from gpuevo.trees import fitness
 from gpuevo.trees.genome import any_above
 from gpuevo.trees.paper import algorithm as paper
+from gpuevo.trees.paper import fitness
 from reproductions.measuring import in_threads, milliseconds
 from reproductions.records import timed
 from reproductions.trees.scaling import Shape, for_each, generations, prepared
@@ -54,7 +54,7 @@ def replay(data: Any, children: jax.Array, parents: jax.Array, chunk: int | None
     def count(table: Any, paths: jax.Array, wanted: jax.Array) -> jax.Array:
         rows, skip = table.rows, jax.default_backend() == "cpu"
         work = paths.reshape(wanted.size, -1), jnp.where(wanted, 0, -1).ravel()
-        arrays = rows.index, rows.block_class, rows.valid[None], *work
+        arrays = rows.index, (rows.block_class, None), rows.valid[None], *work
         return _count_chunks(*arrays, classes=table.classes, chunk=chunk, skip_padding=skip).reshape(*wanted.shape, -1)
 
     def once(counts: jax.Array, tests: Log) -> tuple[jax.Array, None]:

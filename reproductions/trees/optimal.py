@@ -1,4 +1,4 @@
-"""Training errors of `GDT()` at depths 2 and 3, beside the proven optimum and the exact solver's time."""
+"""Training loss of `GDT()` at depths 2 and 3, beside the proven optimum and the exact solver's time."""
 
 import statistics
 
@@ -8,8 +8,21 @@ import pandas as pd
 
 import gpuevo
 from gpuevo import trees
-from reproductions.public_data import data_file, numeric_table
+from reproductions.public_data import benchmark_table, data_file, numeric_table
 from reproductions.records import arguments, record, timed
+
+# Mean squared errors that pystreed proved on every threshold.
+REGRESSION_OPTIMA = {"airfoil-2": 28.603782, "airfoil-3": 22.293522, "concrete-2": 141.958272}
+
+
+def regress(case: str, seeds: int) -> dict[str, object]:
+    name, depth = case.split("-")
+    X, y = benchmark_table(name)
+    (data, schema), algorithm = trees.prepare(X, y, regression=True), trees.GDT(max_depth=int(depth), alpha=0)
+    results = [gpuevo.evolve(jax.random.key(seed), algorithm, data, 1000) for seed in range(seeds)]
+    found = [algorithm.decode(result.state, schema).refine(X, y) for result in results]
+    errors = [round(float(np.mean((tree.predict(X) - y) ** 2)), 6) for tree in found]
+    return {"rows": len(y), "optimal_squared_error": REGRESSION_OPTIMA[case], "squared_error_by_seed": errors}
 
 
 def solve_exactly(X: pd.DataFrame, y: pd.Series, depth: int) -> dict[str, float]:
@@ -23,12 +36,15 @@ def solve_exactly(X: pd.DataFrame, y: pd.Series, depth: int) -> dict[str, float]
 def main() -> None:
     known = pd.read_csv(data_file("numeric/optimal_trees.csv")).query("depth <= 3")
     cases = {f"{row.dataset}-{row.depth}": row for row in known.itertuples()}
-    parser = arguments(__doc__, "trees_optimal", list(cases))
+    parser = arguments(__doc__, "trees_optimal", [*cases, *REGRESSION_OPTIMA])
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--no-solver", action="store_true", help="do not run pycontree")
     options = parser.parse_args()
 
     for name in options.only:
+        if name in REGRESSION_OPTIMA:
+            record(options.output, name, regress(name, options.seeds))
+            continue
         case = cases[name]
         X, y = numeric_table(case.dataset)
         data, schema = trees.prepare(X, y)

@@ -45,6 +45,24 @@ def time_case(name: str, seeds: int) -> dict[str, Any]:
     return figures | {"memory_budget": budget_bytes(None), "peak_bytes_so_far": peak}
 
 
+def time_targets(kind: str, seeds: int) -> dict[str, Any]:
+    """Time the board of 20 million rows with a number for its target, or with weights."""
+    (X, y), rng = board(20_000_000, seed=0), np.random.default_rng(0)
+    given = (
+        {"y": y + rng.normal(0, 0.3, len(y))}
+        if kind == "number"
+        else {"y": y, "sample_weight": rng.lognormal(size=len(y))}
+    )
+    (data, schema), preparing = timed(trees.prepare, X, **given)
+    compiled = compile_run(ALGORITHMS["ours"], data, jax.random.key(0), GENERATIONS)
+    runs = [timed(compiled, jax.random.key(seed), data) for seed in range(seeds)]
+    return {
+        "prepare_seconds": preparing,
+        "seconds_by_seed": [seconds for _, seconds in runs],
+        "leaves": [ALGORITHMS["ours"].decode(result.state, schema).n_leaves for result, _ in runs],
+    }
+
+
 def time_seeds() -> dict[str, Any]:
     """Time one seed beside 32 under `vmap`, on 20,000 rows."""
     data, _ = trees.prepare(*planted_tree(20_000, 10))
@@ -56,11 +74,15 @@ def time_seeds() -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = arguments(__doc__, "trees_speed", [*CASES, "seeds"])
+    parser = arguments(__doc__, "trees_speed", [*CASES, "board-20M-number", "board-20M-weights", "seeds"])
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     for name in options.only:
-        record(options.output, name, time_seeds() if name == "seeds" else time_case(name, options.seeds))
+        if name in CASES:
+            figures = time_case(name, options.seeds)
+        else:
+            figures = time_seeds() if name == "seeds" else time_targets(name.split("-")[-1], options.seeds)
+        record(options.output, name, figures)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,6 @@ def test_json_with_no_rows_held_out_is_the_estimators_answer(gpuevo_command, tab
         (b"", [], "is empty"),
         (None, [], "No such file"),
         (b"label\nx\ny\n", [], "no column to predict"),
-        (b"a,label\n1,0.5\n2,0.7\n", [], "looks continuous"),
         (b"a,label\n1,x\n2,y,3\n", [], "line 3 has 3 cells"),
         (b"a,label\n1,x,3\n2,y,3\n", [], "line 2 has 3 cells, but the table has 2 columns"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\1\0", [], "--encoding"),
@@ -96,6 +95,11 @@ def test_a_headerless_file_with_its_labels_apart_gives_the_same_model(gpuevo_com
     status, out, err = gpuevo_command(command, rows, "--labels", labels, "--no-header", *SMALL[command], "--json")
     assert (status, json.loads(out)["test"]) == (0, clean["test"])
     assert err.startswith("400 rows; 8 columns: 5 numeric, 3 categorical; missing values in ")
+
+
+def test_rules_refuse_a_target_of_fractions(gpuevo_command, table):
+    status, _, err = gpuevo_command("rules", table, "--target", "real")
+    assert (status, "the target 'real' looks continuous" in err) == (2, True)
 
 
 def test_messages_cannot_steer_the_terminal(gpuevo_command, tmp_path):

@@ -34,8 +34,24 @@ def make(kind):
     return kind[0]
 
 
-def test_scikit_learns_checks(make):
-    check_estimator(make(generations=12), on_skip=None)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "estimator",
+    [ESTIMATORS["tree"][0](), ESTIMATORS["rules"][0](), gpuevo.TreeRegressor(population=16, max_depth=3)],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_scikit_learns_checks(estimator):
+    expected = {"check_sample_weight_equivalence_on_dense_data": "repeated rows give other folds and another search"}
+    check_estimator(estimator.set_params(generations=12), on_skip=None, expected_failed_checks=expected)
+
+
+def test_weights_decide_between_rows_that_disagree(make):
+    X, y = np.repeat(np.arange(3), 40)[:, None], np.tile([0, 0, 0, 1], 30)
+    weights = np.where(y == 1, np.array([0, 1, 9])[X[:, 0]], 1)
+    model = make(alpha=0.01).fit(X, y, sample_weight=weights)
+    assert model.predict([[0], [1], [2]]).tolist() == [0, 0, 1]
+    np.testing.assert_allclose(model.predict_proba([[0], [2]]), [[6 / 7, 1 / 7], [0.25, 0.75]])
+    assert "[0: 30, 1: 10]" in str(model)
 
 
 def test_a_grid_search_compiles_once(make, compilations):
@@ -90,7 +106,8 @@ def test_class_weights_bring_out_a_rare_class(make):
 def test_the_chosen_alpha_gives_the_same_model_again(make):
     X, y = mixed_table()
     tuned = make().fit(X, y)
-    assert str(make(alpha=tuned.alpha_).fit(X, y)) == str(tuned)
+    same_loss = {"loss": tuned.tree_.loss} if hasattr(tuned, "tree_") else {}
+    assert str(make(alpha=tuned.alpha_, **same_loss).fit(X, y)) == str(tuned)
 
 
 def test_limits(make):

@@ -9,16 +9,15 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import ROOT
+from samples import SAVED_MODELS
 
 import gpuevo
 from gpuevo.app.cli.reports.itemsets import write_itemsets
 from gpuevo.app.saving import documents, itemsets
-from gpuevo.app.saving.kinds import KINDS
 from gpuevo.app.values import CODECS
 from gpuevo.tables.columns import NumericColumn
 
-FILES = {kind: (ROOT / "tests" / "fixtures" / f"{kind}_v1.json").read_bytes() for kind in KINDS}
+FILES = {kind: path.read_bytes() for kind, path in SAVED_MODELS.items()}
 TEXTS = [
     *["", "inf", "-inf", "nan", "sNaN", "1e999999999", "-1", "00", "5 us", "1 Y", "9999999999999999999 ns", "\ud800"],
     *["2024", "2024-02-30", "9999-12-31T23:59:59-23:00[Asia/Tokyo]", "2024-01-01T00:00:00+01:00[Europe]", "12:00"],
@@ -69,14 +68,17 @@ def assert_refused_or_working(path, content):
             {each.name: numbers if isinstance(each, NumericColumn) else categories for each in schema.columns}
         )
         assert len(model.predict(X)) == len(model.explain(X)) == 3
-        np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+        if not schema.numeric_target:
+            np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+        if hasattr(model, "front_"):
+            assert len(model.with_size(2).predict(X)) == 3
         compile(model.to_python(), "export", "exec")
     gpuevo.save(model, path)
     assert str(gpuevo.load(path)) == str(model)
 
 
 @pytest.mark.filterwarnings("ignore:the saved parameters")
-@settings(max_examples=150)
+@settings(max_examples=300)
 @given(
     st.sampled_from(list(FILES)),
     st.lists(st.tuples(st.integers(0, 999), st.integers(0, 999), values), min_size=1, max_size=2),
@@ -106,8 +108,8 @@ def test_changed_bytes(path, kind, where, length, inserted):
 @pytest.mark.parametrize(
     ("kind", "old", "new", "message"),
     [
-        ("tree", '"version": 1,', '"version": 2, ]', "a newer gpuevo saved it, in version 2"),
-        ("tree", '"version": 1,', '"x": 0, "version": 2,', "a newer gpuevo saved it, in version 2"),
+        ("tree", '"version": 1,', '"version": 3, ]', "a newer gpuevo saved it, in version 3"),
+        ("tree", '"version": 1,', '"x": 0, "version": 3,', "a newer gpuevo saved it, in version 3"),
         ("tree", '"gpuevo"', '"other"', "not a model that gpuevo saved"),
         ("tree", '"kind": "tree"', '"kind": "os"', "does not know models of the kind 'os'"),
         ("tree", '"kind": "tree"', '"kind": "tree", "kind": "tree"', "gives 'kind' twice"),
@@ -183,8 +185,8 @@ def test_classes_that_their_type_would_merge_are_refused(path):
 
 def test_a_tree_that_is_too_deep_is_refused(path):
     document = json.loads(FILES["tree"])
-    for _ in range(12):
+    for _ in range(22):
         document["tree"] = {"if": document["tree"]["if"], "then": document["tree"], "else": {}}
     path.write_text(json.dumps(document))
-    with pytest.raises(ValueError, match="deeper than the limit of 14"):
+    with pytest.raises(ValueError, match="deeper than the limit of 24"):
         gpuevo.load(path)

@@ -15,14 +15,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from random_models import as_estimator, awkward_table, edge_rows, random_itemsets, random_rules, random_tree, schema_of
-from samples import ROOT, mixed_table
+from samples import FIXTURES, SAVED_MODELS, mixed_table
 
 import gpuevo
 from gpuevo.app.saving import documents, files
 
 X, y = awkward_table()
 SCHEMA = schema_of(X, y, class_weight="balanced")
-FIXTURES = ROOT / "tests" / "fixtures"
 PARIS = zoneinfo.ZoneInfo("Europe/Paris")
 makers = pytest.mark.parametrize("make", [random_tree, random_rules])
 
@@ -87,7 +86,7 @@ def test_a_fitted_estimator_round_trips(estimator, reloaded, tmp_path, compilati
     for copy in (loaded, pickle.loads(pickle.dumps(estimator)), joblib.load(tmp_path / "model.joblib")):
         assert_same_model(copy, estimator, mixed_table(1)[0])
         assert vars(copy).keys() == vars(estimator).keys()
-        for name in vars(estimator).keys() - {estimator._model_attribute}:
+        for name in vars(estimator).keys() - {estimator._model_attribute, "_front"}:
             np.testing.assert_array_equal(getattr(copy, name), getattr(estimator, name), strict=True)
     assert compilations == []
     drawn = [each.plot() for each in (loaded, estimator)]
@@ -196,12 +195,15 @@ def test_a_model_of_version_1_predicts_as_it_did(kind):
     assert model.predict_proba(rows).max(axis=1).tolist() == rows[f"{kind}_probability"].tolist()
 
 
-@pytest.mark.parametrize("kind", files.KINDS)
-def test_a_file_of_version_1_is_written_back_byte_for_byte(kind, tmp_path):
-    gpuevo.save(files.load_bare(FIXTURES / f"{kind}_v1.json"), tmp_path / "model.json")
-    # Estimators may gain parameters, so theirs are left out.
-    members, separator, _ = (FIXTURES / f"{kind}_v1.json").read_bytes().partition(b',\n  "estimator"')
-    assert (tmp_path / "model.json").read_bytes() == (members + b"\n}\n" if separator else members)
+@pytest.mark.parametrize("path", SAVED_MODELS.values(), ids=SAVED_MODELS)
+def test_a_stored_file_is_written_back_whole(path, tmp_path):
+    gpuevo.save(gpuevo.load(path), tmp_path / "model.json")
+    stored, written = (json.loads(each.read_bytes()) for each in (path, tmp_path / "model.json"))
+    for document in (stored, written):
+        del document["version"]
+    if "estimator" in stored:  # which may gain parameters
+        assert stored["estimator"].pop("parameters").items() <= written["estimator"].pop("parameters").items()
+    assert {name: written[name] for name in stored} == stored
 
 
 def test_itemsets_of_version_1_load():
@@ -211,6 +213,5 @@ def test_itemsets_of_version_1_load():
 
 
 def test_older_versions_are_migrated(monkeypatch):
-    monkeypatch.setattr(files, "VERSION", 2)
     monkeypatch.setitem(files.MIGRATIONS, 1, lambda members: members | {"note": "migrated"})
     assert gpuevo.load(FIXTURES / "itemsets_v1.json").note == "migrated"

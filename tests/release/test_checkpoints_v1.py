@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 import searches
-from samples import CASES, FIXTURES, KEY
+from samples import CASES, FIXTURES, KEY, RELEASED_CASES
 from searches import BASKETS, PANEL, TABLE
 
 import gpuevo
@@ -45,7 +45,7 @@ def released_run(name):
     return CASES[name][1], CASES[name][0]()[0]
 
 
-@pytest.mark.parametrize("name", [*CASES, "Islands"])
+@pytest.mark.parametrize("name", [*RELEASED_CASES, "Islands"])
 def test_run(name, tmp_path, capsys):
     fixture, (algorithm, data) = FIXTURES / "runs_v1" / f"{name}.checkpoint", released_run(name)
     # Spoil the stored history, which a run that started afresh would otherwise reproduce.
@@ -90,6 +90,18 @@ def test_estimators_and_miners(name, tmp_path, monkeypatch, capsys):
     assert_holds(carries[0], carry)  # the first generation that runs starts from the stored population
     assert_holds(outcomes[0].result.history, history, len(history["progress"]))
     assert outcomes[0].result.generation > carry["generation"]
+
+
+def test_a_tree_with_default_settings_goes_on_with_the_releases_loss_and_depth(tmp_path, capsys):
+    path = shutil.copy(fixture := FIXTURES / "tree_defaults_v1.checkpoint", tmp_path)
+    options = {"population": 16, "generations": 60, "random_state": 0, "checkpoint": path}
+    with pytest.raises(ValueError, match="other settings: loss was"):
+        gpuevo.TreeClassifier(loss="brier", **options).fit(*TABLE)
+    model, history = gpuevo.TreeClassifier(**options).fit(*TABLE), stored_arrays(fixture, "run/1.")["best_fitness"]
+    assert capsys.readouterr().err == f"resumed at generation {len(history)}\n"
+    np.testing.assert_array_equal(model.history_[: len(history)], history)
+    assert (len(model.history_), model.tree_.loss) == (60, "misclassification")
+    assert model.tree_.depth <= 6
 
 
 ONE_CELL_CHANGED = TABLE[0].assign(ties=TABLE[0].ties.mask(TABLE[0].index == 7, (TABLE[0].ties + 1) % 5)), TABLE[1]

@@ -7,6 +7,9 @@ import released_interface as current
 from samples import FIXTURES
 
 RELEASED = json.loads((FIXTURES / "interface_v1.json").read_text())
+# The one default that has changed: a tree's depth no longer binds before its size does.
+RELEASED["python"]["TreeClassifier"] = RELEASED["python"]["TreeClassifier"].replace("max_depth=6", "max_depth=None")
+RELEASED["commands"]["tree --max-depth"].remove("default: 6")
 
 
 def accepts_the_same_calls(released, now):

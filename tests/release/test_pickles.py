@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from samples import CASES, FIXTURES, mixed_table
+from samples import FIXTURES, RELEASED_CASES, mixed_table
 
 import gpuevo
 
@@ -54,7 +54,7 @@ def test_transactions_itemsets_and_patterns():
     assert list(gpuevo.mine_itemsets(stored["transactions"][0], top_k=10)) == list(stored["itemsets"][0])
 
 
-@pytest.mark.parametrize("name", [*CASES, "Islands"])
+@pytest.mark.parametrize("name", [*RELEASED_CASES, "Islands"])
 def test_an_algorithm_with_its_result_and_schema(name):
     algorithm, result, schema, text = unpickled("runs_v1/results.pickle.xz")[name]
     decoded = str(algorithm.decode(result.state, schema))

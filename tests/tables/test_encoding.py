@@ -11,8 +11,8 @@ from gpuevo.tables.columns import CategoricalColumn, NumericColumn
 from gpuevo.tables.thresholds import choose_thresholds, short_threshold
 
 
-def describe(X, y, categorical=None, class_weight=None, schema=None, capacity=10**6):
-    return encode(X, y, categorical, class_weight, schema, capacity)[1]
+def describe(X, y, categorical=None, class_weight=None, schema=None, capacity=10**6, **options):
+    return encode(X, y, categorical, class_weight, schema, capacity, **options)[1]
 
 
 def conditions(schema):
@@ -104,7 +104,7 @@ def test_class_weights():
         (np.empty((0, 2)), [], {}, "no rows"),
         ([[1], [2]], [1, 1], {}, "only one class"),
         ([[1], [2]], [0, 1, 0], {}, "each of the 2 rows"),
-        ([[1], [2]], [0.5, 1], {}, "continuous"),
+        ([[1], [2]], [0.5, 1], {"regression": False}, "continuous"),
         ([[1], [2]], [0, np.inf], {}, "continuous"),
         ([[1], [2]], ["a", None], {}, "missing .* position 1"),
         ([1, 2], [0, 1], {}, "rows and columns"),

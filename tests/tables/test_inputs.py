@@ -97,4 +97,4 @@ def test_what_cannot_be_a_column_is_explained(X, message):
 def test_too_many_classes_are_refused():
     rows = np.arange(MAX_CLASSES + 1)
     with pytest.raises(ValueError, match="1,001 classes, and the limit is 1,000"):
-        encoded(rows[:, None], rows)
+        encode(rows[:, None], rows, regression=False)

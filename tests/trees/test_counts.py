@@ -6,42 +6,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from nested_trees import SLOTS, flat, nested, random_tree
 from samples import mixed_table
 
 from gpuevo import trees
+from gpuevo.tables.objectives import Misclassification
 from gpuevo.trees import ABSENT, LEAF, genome
-from gpuevo.trees.fitness import penalized_accuracy, prune, recount, tally_tree
-from gpuevo.trees.model import decode_tree
+from gpuevo.trees.decoding import decode_heap
+from gpuevo.trees.paper.fitness import penalized_accuracy, prune, recount, tally_tree
 from gpuevo.trees.reference import count_by_routing
 
-SLOTS = 31
 seeds = st.integers(0, 10_000)
 recount, prune = jax.jit(recount), jax.jit(prune)
-
-
-def random_tree(rng, tests=99):
-    def grow(depth):
-        if depth == 4 or rng.random() < 0.15 * depth:
-            return None
-        return (int(rng.integers(1, tests)), grow(depth + 1), grow(depth + 1))
-
-    return flat(grow(0))
-
-
-def flat(tree, node=0, slots=None):
-    """The array of a nested tree, `(test, left, right)` or `None`, cut off at the last level."""
-    slots = np.full(SLOTS, ABSENT, np.int32) if slots is None else slots
-    slots[node] = LEAF if tree is None or node >= SLOTS // 2 else tree[0]
-    if slots[node] >= 0:
-        flat(tree[1], 2 * node + 1, slots)
-        flat(tree[2], 2 * node + 2, slots)
-    return slots
-
-
-def nested(slots, node=0, replaced=None):
-    if replaced and node in replaced:
-        return replaced[node]
-    return None if slots[node] < 0 else (slots[node], *(nested(slots, 2 * node + side, replaced) for side in (1, 2)))
 
 
 @given(seeds, st.booleans())
@@ -73,7 +49,7 @@ def test_whole_and_partial_counts_equal_routing_each_row(seed, rows, classes):
         for tests, counts in zip(*jax.device_get(counted), strict=True):
             np.testing.assert_array_equal(counts[:, :classes], count_by_routing(tests, schema, X, y))
             assert not counts[:, classes:].any()
-            reached = decode_tree(tests, counts, schema).apply(X)
+            reached = decode_heap(trees.Genome(tests, counts), schema, Misclassification()).apply(X)
             np.testing.assert_array_equal(np.bincount(reached, minlength=SLOTS), counts.sum(axis=1) * (tests == LEAF))
 
 

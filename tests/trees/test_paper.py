@@ -11,9 +11,9 @@ from samples import KEY
 from gpuevo import trees
 from gpuevo.datasets.generated import board
 from gpuevo.trees import ABSENT, LEAF
-from gpuevo.trees.fitness import recount
 from gpuevo.trees.genome import repair
 from gpuevo.trees.paper import operators
+from gpuevo.trees.paper.fitness import recount
 
 KEYS = jax.random.split(KEY, 1500)
 X, y = board(1000)

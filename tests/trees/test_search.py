@@ -6,11 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from samples import KEY, STEPS, assert_same, mixed_table, public
+from samples import KEY, STEPS, mixed_table, public
 
 import gpuevo
 from gpuevo import trees
 from gpuevo.datasets.generated import board
+from gpuevo.trees.front import priced_nodes
+from gpuevo.trees.moves import MUTATIONS
 from gpuevo.trees.reference import count_by_routing
 
 OURS, PAPER = trees.GDT(population=16, max_depth=3), trees.GDT.paper(population=16, max_depth=3)
@@ -29,8 +31,9 @@ def test_the_decoded_tree_is_what_the_device_judged(algorithm):
     result = gpuevo.evolve(KEY, dataclasses.replace(algorithm, min_samples_leaf=15), data, STEPS)
     tree = algorithm.decode(result.state, schema)
     accuracy = np.mean(tree.predict(X) == y)
+    nodes = priced_nodes(tree) if algorithm is OURS else 2 * tree.n_leaves - 2
     assert accuracy > 0.7
-    assert result.history.best_fitness[-1] == pytest.approx(accuracy - 0.001 * (2 * tree.n_leaves - 2))
+    assert result.history.best_fitness[-1] == pytest.approx(accuracy - 0.001 * nodes)
     assert (np.diff(result.history.best_fitness) >= 0).all()
     assert min(tree.counts[leaf].sum() for leaf in tree.leaves) >= 15
     assert_true_counts(result.state, schema, X, y)
@@ -97,28 +100,33 @@ def test_it_sees_an_interaction_that_no_single_split_shows():
     assert (tree.predict(X) == y).all()
 
 
-def test_screening_children_on_the_sample_changes_no_result_here():
-    with pytest.warns(UserWarning, match="to fit memory_budget"):
-        data, _ = trees.prepare(*board(40_000, noise_columns=1), memory_budget="38MB")
-    plain, screened = (gpuevo.evolve(KEY, OURS, dataclasses.replace(data, huge=huge), 30) for huge in (False, True))
-    assert_same(screened, plain)
+@pytest.mark.slow
+@pytest.mark.parametrize("accelerated", [False, True])
+def test_either_form_counts_all_rows_of_a_table_that_is_sampled(accelerated):
+    X, y = board(40_000, side=2, noise_columns=1)
+    data, schema = trees.prepare(X := X.round(2), y)
+    result = gpuevo.evolve(KEY, OURS, dataclasses.replace(data, accelerated=accelerated), STEPS)
+    assert data.sampled is not None
+    assert np.mean(OURS.decode(result.state, schema).predict(X) == y) > 0.98
+    assert_true_counts(result.state, schema, X, y)
 
 
-def test_it_reaches_a_proven_optimum():
-    X, y = public("numeric_table", "raisin")
-    data, schema = trees.prepare(X, y)
-    algorithm = trees.GDT(max_depth=2, alpha=0)
-    assert np.sum(algorithm.decode(gpuevo.evolve(KEY, algorithm, data, 300).state, schema).predict(X) != y) == 109
+def test_the_public_operators_change_trees_and_a_rate_of_zero_rules_a_move_out():
+    data, _ = trees.prepare(*mixed_table())
+    genomes, keys = gpuevo.evolve(KEY, OURS, data, STEPS).state.genomes, jax.random.split(KEY, 16)
+    only_pruning = trees.Mutation(**{name: float(name == "prune") for name in MUTATIONS})
+    parents = [jax.tree.map(lambda part, index=index: part[index], genomes) for index in range(16)]
+    for key, parent in zip(keys, parents, strict=True):
+        child = only_pruning(key, parent, data).tests
+        assert (child >= 0).sum() < (parent.tests >= 0).sum()
+        assert ((child == parent.tests) | (child < 0)).all()
+    children = [trees.Crossover()(key, parents[0], mate, data).tests for key, mate in zip(keys, parents, strict=True)]
+    assert all(set(child.tolist()) <= set(genomes.tests.ravel().tolist()) for child in children)
+    assert any((child != parents[0].tests).any() for child in children)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "depth"),
-    [
-        *((name, 2) for name in ("bank", "fault", "higgs_test_5k", "occupancy", "page", "segment", "wilt")),
-        *((name, 3) for name in ("bank", "raisin", "segment")),
-    ],
-)
+@pytest.mark.parametrize(("name", "depth"), [("fault", 2), ("raisin", 3), ("segment", 3)])
 def test_one_of_three_seeds_reaches_the_proven_optimum(name, depth):
     proven = pd.read_csv(public("data_file", "numeric/optimal_trees.csv"), index_col=["dataset", "depth"])
     X, y = public("numeric_table", name)

@@ -1,8 +1,8 @@
-"""Checks on a table before a classifier is fitted: identifiers, dates, target leakage and inconsistent spellings."""
+"""Checks on a table before a model is fitted: identifiers, dates, target leakage and inconsistent spellings."""
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,8 @@ from gpuevo.io.frames import arrow_text, is_text
 from gpuevo.io.inference.numbers import looks_like_numbers
 from gpuevo.io.names import find_columns, spelling_warnings
 from gpuevo.tables.frames import as_labels, is_declared_categorical
-from gpuevo.text import format_list, format_text
+from gpuevo.tables.targets import read_numbers, read_weights
+from gpuevo.text import format_list, format_rounded, format_text
 
 MAX_CHECKED_ROWS = 100_000  # the checks run on at most so many, so that they stay quick beside the search
 MIN_ROWS = 20  # with fewer, any column may be all distinct, or separate the classes by chance
@@ -30,14 +31,15 @@ IDENTIFIER_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid|key)$|^id[\W_])|[a
 COUNTER_NAME = re.compile(r"(?i)(?:^|[\W_])(?:no|nr|num|number|index|idx|row)\.?$|^#$|RowNumber")
 
 
-class ClassificationTask(NamedTuple):
-    """A classification task, and what to tell the user about it.
+class Task(NamedTuple):
+    """What to predict from what, and what to tell the user about it.
 
     Attributes:
         X: The feature columns of the rows that have a label.
         y: The target column of those rows.
-        classes: The distinct values of `y`.
-        labels: Each row's index into `classes`.
+        classes: The distinct values of `y`; none if it is a quantity.
+        labels: Each row's index into `classes`, or 0.
+        weights: The column of weights, as numbers.
         categorical: The features that the user declared categorical.
         left_out: Each column that is not a feature or the target, with the reason.
         warnings: What the checks found.
@@ -48,6 +50,7 @@ class ClassificationTask(NamedTuple):
     y: pd.Series
     classes: np.ndarray
     labels: np.ndarray
+    weights: pd.Series | None
     categorical: list[str]
     left_out: dict[str, str]
     warnings: list[str]
@@ -72,16 +75,39 @@ _ROW_NUMBERS = _Exclusion("row numbers", "the first, which has no name and is ta
 
 
 def build_task(
-    frame: pd.DataFrame, target: str, drop: Sequence[str], categorical: Sequence[str], keep: Sequence[str]
-) -> ClassificationTask:
-    """Select the rows and features of `frame` to fit on. The other arguments are the flags of those names."""
-    target = _find_target(frame, target)
+    frame: pd.DataFrame,
+    target: str,
+    drop: Sequence[str],
+    categorical: Sequence[str],
+    keep: Sequence[str],
+    weight: str | None = None,
+    is_quantity: Callable[[pd.Series], bool] = lambda y: False,
+) -> Task:
+    """Select the rows and features of `frame` to fit on.
+
+    `is_quantity` says whether the target is to be predicted as a number. The other arguments are the flags of those
+    names.
+    """
+    target, weight = (
+        _find_one(frame, target, "--target"),
+        None if weight is None else _find_one(frame, weight, "--weight"),
+    )
+    if weight == target:
+        raise ValueError(f"--weight and --target both name {target!r}")
     drop, categorical, keep = (
-        [name for name in find_columns(frame.columns, names, flag) if name != target]
+        [name for name in find_columns(frame.columns, names, flag) if name not in (target, weight)]
         for flag, names in (("--drop", drop), ("--categorical", categorical), ("--keep", keep))
     )
     rows, y = _labelled_rows(frame, target)
-    classes, labels = as_labels(y, len(y), f"the target {target!r}")
+    if is_quantity(y):
+        y = pd.Series(read_numbers(y, len(y), f"the target {target!r}"), y.index, name=target)
+        classes, labels = np.empty(0), np.zeros(len(y), np.uint8)
+    else:
+        classes, labels = as_labels(y, len(y), f"the target {target!r}")
+    weights = None
+    if weight is not None:
+        weights = pd.Series(read_weights(rows[weight], len(y), f"the weight {weight!r}"), y.index, name=weight)
+        rows = rows.drop(columns=weight)
     sampled = _sample_indices(len(rows))
     sample = rows.iloc[sampled]
 
@@ -90,19 +116,22 @@ def build_task(
     messages = [f"left out column {name!r}, {each.advice}" for name, each in exclusions.items()]
     X = rows.drop(columns=[target, *left_out])
     categorical = [name for name in categorical if name not in left_out]
-    task = ClassificationTask(X, y, classes, labels, categorical, left_out, messages, [])
+    task = Task(X, y, classes, labels, weights, categorical, left_out, messages, [])
     _check_learnable(task)
 
-    messages += _leakage_warnings(sample, [name for name in X.columns if name not in keep], labels[sampled], target)
+    # A column that gives a quantity away also gives away which tenth of the rows it is in.
+    checked = labels[sampled] if len(classes) else pd.qcut(y.iloc[sampled].rank(), 10, labels=False, duplicates="drop")
+    checked = np.nan_to_num(np.asarray(checked)).astype(np.intp)
+    messages += _leakage_warnings(sample, [name for name in X.columns if name not in keep], checked, target)
     messages += spelling_warnings(classes.tolist(), f"the target {target!r}")
     messages += _category_warnings(sample, X.columns)
     return task._replace(warnings=messages, summary=_summary(task, len(frame), frame.attrs.get("notes", [])))
 
 
-def _find_target(frame: pd.DataFrame, wanted: str) -> str:
-    if len(targets := find_columns(frame.columns, [wanted], "--target")) > 1:
-        raise ValueError(f"--target: give one column, not {format_list(targets)}")
-    return targets[0]
+def _find_one(frame: pd.DataFrame, wanted: str, flag: str) -> str:
+    if len(names := find_columns(frame.columns, [wanted], flag)) > 1:
+        raise ValueError(f"{flag}: give one column, not {format_list(names)}")
+    return names[0]
 
 
 def _labelled_rows(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, pd.Series]:
@@ -123,13 +152,13 @@ def _sample_indices(rows: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(rows, MAX_CHECKED_ROWS, replace=False))
 
 
-def _check_learnable(task: ClassificationTask) -> None:
+def _check_learnable(task: Task) -> None:
     """Raise a ValueError if the task has no feature, only one class, or a feature that holds dates."""
     X, target = task.X, task.y.name
     if X.shape[1] == 0:
         problem = f"the table has no column to predict {target!r} from"
         raise ValueError("; ".join([problem, *task.warnings[:MAX_LISTED_WARNINGS]]))
-    if len(task.classes) < 2:
+    if len(task.classes) == 1:
         only = format_list(task.classes.tolist())
         raise ValueError(f"the target {target!r} has only one class, {only}; two are needed")
     if dates := [name for name in X.columns if X[name].dtype.kind in "mM" and name not in task.categorical]:
@@ -237,15 +266,17 @@ def _category_warnings(sample: pd.DataFrame, names: Sequence[str]) -> list[str]:
     return messages[:MAX_LISTED_WARNINGS]
 
 
-def _summary(task: ClassificationTask, rows: int, notes: list[str]) -> list[str]:
-    """Return a line on the features, one on the classes, and one on what was left out or inferred, if anything was."""
-    lines = [_describe_features(task), _describe_classes(task)]
+def _summary(task: Task, rows: int, notes: list[str]) -> list[str]:
+    """Return a line on the features, one on the target, and one on what was left out or inferred, if anything was."""
+    lines = [_describe_features(task), _describe_classes(task) if len(task.classes) else _describe_quantity(task)]
+    if task.weights is not None:
+        lines[-1] += f"; rows are weighted by {format_text(task.weights.name)}"
     if left_out := _list_left_out(task, rows):
         notes = [f"left out {', '.join(left_out)}", *notes]
     return [*lines, "; ".join(notes)] if notes else lines
 
 
-def _describe_features(task: ClassificationTask) -> str:
+def _describe_features(task: Task) -> str:
     X = task.X
     numeric = sum(
         X[name].dtype.kind in "iuf" and name not in task.categorical and not is_declared_categorical(X[name])
@@ -259,7 +290,7 @@ def _describe_features(task: ClassificationTask) -> str:
     return line
 
 
-def _describe_classes(task: ClassificationTask) -> str:
+def _describe_classes(task: Task) -> str:
     sizes, names = np.bincount(task.labels), task.classes.tolist()
     largest = np.argsort(-sizes, kind="stable")[:MAX_LISTED]
     classes = ", ".join(f"{format_text(names[label])[:40]} ({sizes[label]:,})" for label in largest)
@@ -268,7 +299,12 @@ def _describe_classes(task: ClassificationTask) -> str:
     return f"{format_text(task.y.name)} has {len(sizes):,} classes: {classes}"
 
 
-def _list_left_out(task: ClassificationTask, rows: int) -> list[str]:
+def _describe_quantity(task: Task) -> str:
+    low, high, mean = (format_rounded(each, task.y.std(ddof=0)) for each in (task.y.min(), task.y.max(), task.y.mean()))
+    return f"{format_text(task.y.name)} is a number, from {low} to {high}, with a mean of {mean}"
+
+
+def _list_left_out(task: Task, rows: int) -> list[str]:
     items = []
     if rows > len(task.X):
         items.append(f"{_plural(rows - len(task.X), 'row')} with no {format_text(task.y.name)}")

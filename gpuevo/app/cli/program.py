@@ -7,18 +7,19 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from gpuevo.app.cli.commands import classify, export, itemsets, patterns, predict
+from gpuevo.app.cli.commands import evaluate, export, fit, itemsets, patterns, predict
 from gpuevo.app.cli.console import one_line_errors
 from gpuevo.version import __version__
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.command()(classify.tree)
-app.command()(classify.rules)
+app.command()(fit.tree)
+app.command()(fit.rules)
 app.command()(itemsets.itemsets)
 app.command()(patterns.patterns)
 app.command()(predict.predict)
+app.command()(evaluate.evaluate)
 app.command()(export.export)
-app.command()(classify.demo)
+app.command()(fit.demo)
 
 
 def _show_version(wanted: bool) -> None:

@@ -6,7 +6,7 @@ import inspect
 import numbers
 import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -17,14 +17,16 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE, choose_alpha
 from gpuevo.app.estimators.stored_schemas import restore_schema, store_schema
 from gpuevo.bitmaps.table import Table
-from gpuevo.engine.checkpoints.checkpoint import Checkpoint, open_checkpoint
+from gpuevo.engine.checkpoints.checkpoint import Checkpoint
 from gpuevo.engine.checkpoints.identity import checkpoint_name, to_json
 from gpuevo.engine.checks import check_whole
-from gpuevo.engine.search import searching
+from gpuevo.engine.result import Result
+from gpuevo.engine.search import Search, searching
 from gpuevo.engine.sharding import mesh_of_devices
 from gpuevo.tables.encoding import class_weights
 from gpuevo.tables.frames import Frame, as_frame, as_labels
 from gpuevo.tables.schema import Schema
+from gpuevo.tables.targets import read_weights
 
 GENERATIONS = 1000  # at most, by default
 PATIENCE = (30, 500)  # the default is half the rows, within these bounds: a tiny table is soon searched
@@ -33,36 +35,72 @@ PATH_PARTS = 6  # a fold's generations at one alpha are the patience divided by 
 FREE_TO_CHANGE = ("checkpoint", "devices", "generations", "memory_budget", "progress", "time_limit")
 
 
-class EvolvedClassifier(ClassifierMixin, BaseEstimator):
+class Training(NamedTuple):
+    """The rows of one fit: as the user gave them, and on the device."""
+
+    frame: Frame
+    y: Any
+    weights: np.ndarray | None
+    data: Table
+    schema: Schema
+
+
+class Effort(NamedTuple):
+    """A fit's seed, and how long its final run is."""
+
+    seed: int
+    generations: int
+    patience: int | None
+    cooling: int
+
+
+class Evolved(NamedTuple):
+    """What a search hands to `_finish`."""
+
+    model: Any  # decoded, and not yet refined
+    alpha: float | None
+    result: Result
+
+
+class EvolvedEstimator(BaseEstimator):
     """The base of the estimators. A subclass gives its family's `prepare`, its algorithm and its model."""
 
     _prepare: Callable[..., tuple[Table, Schema]]
     _model_attribute: str
 
-    def _algorithm(self, rows: int, **settings: Any) -> Any:
+    def _algorithm(self, rows: int, checkpoint: Checkpoint | None, **settings: Any) -> Any:
         raise NotImplementedError
 
-    def _refined(self, model: Any, frame: Frame, y: Any) -> Any:
-        """Return the decoded `model`, with its thresholds tuned on the raw values."""
+    def _finish(self, evolved: Any, training: Training, algorithm: Any) -> Any:
+        """Return the model, fitted to the raw rows."""
         raise NotImplementedError
 
     def _sizes(self) -> dict[str, int]:
         """Return the fitted model's measures of size, for a report."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def _table_options(self, y: Any, rows: int, weights: np.ndarray | None) -> dict[str, Any]:
+        """Return the arguments by which `prepare` reads the target."""
+        raise NotImplementedError
+
+    def _classes(self, y: Any, rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the schema's classes and their weights."""
+        return np.empty(0), np.empty(0, np.float32)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Evolve a model. Ctrl-C ends the search and keeps the best model so far.
 
         Args:
             X: An array or a data frame. Columns may hold numbers, text or booleans, and have missing values.
-            y: One label for each row.
+            y: What to predict for each row.
+            sample_weight: What each row counts for. A row of weight 0 is ignored.
 
         Returns:
             The fitted estimator.
         """
-        return self._fit(X, y)
+        return self._fit(X, y, sample_weight)
 
-    def _fit(self, X: Any, y: Any, on_start: Callable[[], None] | None = None) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, on_start: Callable[[], None] | None = None) -> Self:
         """Fit, and call `on_start` once the input has passed its checks."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
@@ -71,62 +109,75 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         frame, seed = as_frame(X), self._seed()
         generations, patience, cooling = self._limits(frame.rows)
+        checkpoint = None if self.checkpoint is None else Checkpoint(self.checkpoint)
         given = {} if self.alpha is None else {"alpha": self.alpha}
-        algorithm = self._algorithm(
-            frame.rows, population=self.population, fitness=self.fitness, cooling=cooling, **given
-        )
-        checkpoint = self._open_checkpoint(patience, cooling)
+        algorithm = self._algorithm(frame.rows, checkpoint, population=self.population, cooling=cooling, **given)
         if checkpoint is not None:
+            settings = self._checkpoint_settings(checkpoint) | {
+                "patience": patience,
+                "cooling (from generations)": cooling,
+            }
+            checkpoint.require_settings({"the task": checkpoint_name(self), **to_json(settings)})
             seed = checkpoint.entries.setdefault("seed", seed)  # one that was drawn at random holds too
-        data, schema = self._prepared(frame, y, checkpoint)
+        training = self._prepared(frame, y, read_weights(sample_weight, frame.rows), checkpoint)
 
         with searching(self.time_limit, self.progress, checkpoint, on_start) as search:
-            start, alpha = None, self.alpha
-            if alpha is None and self.fitness is None:
-                labels, each = as_labels(y, frame.rows)[1], max(cooling // PATH_PARTS, 1)
-                alpha = search.cached("alpha", lambda: choose_alpha(search, seed, algorithm, data, labels, each))
-                algorithm = dataclasses.replace(algorithm, alpha=alpha)
-                # With no time for a run of its own, the answer grows out of a fold's.
-                start = search.stored_result(FIRST_FOLD, algorithm, data) if search.must_stop(TIME_SHARE) else None
-            with search.stage("evolving", generations):
-                result = search.run("final", jax.random.key(seed), algorithm, data, generations, patience, start)
+            evolved = self._evolve(search, training, algorithm, Effort(seed, generations, patience, cooling))
 
-        model = self._refined(algorithm.decode(result.state, schema), frame, y)
+        model = self._finish(evolved, training, algorithm)
         self._adopt(model, bool(frame.labels and all(isinstance(label, str) for label in frame.labels)))
-        self.alpha_ = None if alpha is None else float(alpha)
-        self.history_ = np.asarray(result.history.best_fitness)
+        self.alpha_ = None if evolved.alpha is None else float(evolved.alpha)
+        self.history_ = np.asarray(evolved.result.history.best_fitness)
         self.stopped_by_ = search.reason
         return self
 
-    def _open_checkpoint(self, patience: int | None, cooling: int) -> Checkpoint | None:
-        settings = {name: value for name, value in self.get_params().items() if name not in FREE_TO_CHANGE}
-        settings |= {"patience": patience, "cooling (from generations)": cooling}
-        return open_checkpoint(self.checkpoint, checkpoint_name(self), **settings)
+    def _evolve(self, search: Search, training: Training, algorithm: Any, effort: Effort) -> Any:
+        """Choose `alpha` by accuracy, unless it or a fitness is given, and then run on all rows."""
+        start, alpha, data = None, self.alpha, training.data
+        if alpha is None and algorithm.fitness is None:
+            labels, each = as_labels(training.y, training.frame.rows)[1], max(effort.cooling // PATH_PARTS, 1)
+            arguments = search, effort.seed, algorithm, data, labels, training.weights, each
+            alpha = search.cached("alpha", lambda: choose_alpha(*arguments))
+            algorithm = dataclasses.replace(algorithm, alpha=alpha)
+            # With no time for a run of its own, the answer grows out of a fold's.
+            start = search.stored_result(FIRST_FOLD, algorithm, data) if search.must_stop(TIME_SHARE) else None
+        with search.stage("evolving", effort.generations):
+            key = jax.random.key(effort.seed)
+            result = search.run("final", key, algorithm, data, effort.generations, effort.patience, start)
+        return Evolved(algorithm.decode(result.state, training.schema), alpha, result)
 
-    def _prepared(self, frame: Frame, y: Any, checkpoint: Checkpoint | None) -> tuple[Table, Schema]:
+    def _checkpoint_settings(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        """Return the parameters that a fit must share with the one that wrote `checkpoint`."""
+        return {name: value for name, value in self.get_params(deep=False).items() if name not in FREE_TO_CHANGE}
+
+    def _prepared(self, frame: Frame, y: Any, weights: np.ndarray | None, checkpoint: Checkpoint | None) -> Training:
         """Prepare the table; with the checkpoint's thresholds, if there is one."""
         prepare = functools.partial(
-            self._prepare, frame, y, memory_budget=self.memory_budget, mesh=mesh_of_devices(self.devices)
+            self._prepare,
+            frame,
+            y,
+            sample_weight=weights,
+            memory_budget=self.memory_budget,
+            mesh=mesh_of_devices(self.devices),
         )
+        options = self._table_options(y, frame.rows, weights)
         if checkpoint is None or not checkpoint.resumed:
-            data, schema = prepare(categorical=self.categorical, class_weight=self.class_weight)
+            data, schema = prepare(categorical=self.categorical, **options)
         else:
-            classes, labels = as_labels(y, frame.rows)
+            classes, class_weight = self._classes(y, frame.rows, weights)
             checkpoint.require_data(to_json([frame.rows, frame.names, classes.tolist()]), "shape")
-            schema = restore_schema(
-                checkpoint, classes, class_weights(self.class_weight, classes, np.bincount(labels)), bool(frame.labels)
-            )
-            data, schema = prepare(schema=schema)
+            data, schema = prepare(schema=restore_schema(checkpoint, classes, class_weight, bool(frame.labels)))
         if checkpoint is not None:
             checkpoint.require_data(to_json([frame.rows, frame.names, schema.classes.tolist()]), "shape")
             checkpoint.require_data(data.fingerprint())
             store_schema(checkpoint, schema)
-        return data, schema
+        return Training(frame, y, weights, data, schema)
 
     def _adopt(self, model: Any, has_feature_names: bool) -> None:
         """Take a fitted or loaded `model`, and set the attributes that follow from it."""
         setattr(self, self._model_attribute, model)
-        self.classes_ = model.schema.classes
+        if not model.schema.numeric_target:
+            self.classes_ = model.schema.classes
         self.n_features_in_ = len(model.schema.columns)
         if has_feature_names:
             self.feature_names_in_ = np.array(model.schema.names, object)
@@ -134,26 +185,15 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
             del self.feature_names_in_
 
     def predict(self, X: Any) -> np.ndarray:
-        """Classify rows.
+        """Predict each row's class or number.
 
         Args:
             X: A frame with the columns that the model tests, or an array laid out as in training.
 
         Returns:
-            `(rows,)` class labels.
+            `(rows,)` predictions.
         """
         return self._model.predict(X)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Estimate class probabilities.
-
-        Args:
-            X: A frame with the columns that the model tests, or an array laid out as in training.
-
-        Returns:
-            `(rows, classes)` probabilities, in the order of `classes_`.
-        """
-        return self._model.predict_proba(X)
 
     def explain(self, X: Any) -> np.ndarray:
         """Give the reason for each prediction.
@@ -170,7 +210,7 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
         """Export the model as SQL. NULL is a missing value.
 
         Returns:
-            A `CASE` expression of standard SQL that gives each row's class.
+            A `CASE` expression of standard SQL that gives each row's prediction.
         """
         return self._model.to_sql()
 
@@ -181,7 +221,7 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
             name: The name of the function.
 
         Returns:
-            The source of a function that gives one row's class.
+            The source of a function that gives one row's prediction.
         """
         return self._model.to_python(name)
 
@@ -223,3 +263,25 @@ class EvolvedClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+class EvolvedClassifier(ClassifierMixin, EvolvedEstimator):
+    """The base of the estimators that predict classes."""
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Estimate class probabilities.
+
+        Args:
+            X: A frame with the columns that the model tests, or an array laid out as in training.
+
+        Returns:
+            `(rows, classes)` probabilities, in the order of `classes_`.
+        """
+        return self._model.predict_proba(X)
+
+    def _table_options(self, y: Any, rows: int, weights: np.ndarray | None) -> dict[str, Any]:
+        return {"class_weight": self.class_weight}
+
+    def _classes(self, y: Any, rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        classes, labels = as_labels(y, rows)
+        return classes, class_weights(self.class_weight, classes, np.bincount(labels, weights))

@@ -1,4 +1,4 @@
-"""Choosing `alpha`, the cost of a model's size, by cross-validation.
+"""Folds, and choosing `alpha` by cross-validated accuracy: for rule lists, and trees in version 1 checkpoints.
 
 Each fold's population is warm-started along a regularisation path of falling costs, so that the whole path takes about
 as many generations as one run. Folds are subsets of one prepared table, and share one compiled program.
@@ -36,13 +36,23 @@ class PathPoint(NamedTuple):
     informative: bool
 
 
-def alpha_path(class_rows: np.ndarray, class_weight: np.ndarray) -> list[float]:
+def effective_rows(weights: np.ndarray, repeats: Any = 1) -> float:
+    """Return how many equal rows would be as noisy as rows with these `weights` (Kish's effective sample size)."""
+    weights = weights / weights.max()
+    return float((weights * repeats).sum() ** 2 / (weights**2 * repeats).sum())
+
+
+def alpha_path(labels: np.ndarray, class_weight: np.ndarray, sample_weight: np.ndarray | None) -> list[float]:
     """Return the costs to try, each half of the one before."""
-    weights = class_rows * class_weight.astype(np.float64)
-    rows = weights.sum() ** 2 / (weights * class_weight).sum()  # as many equal rows as would be as noisy
+    class_weight = class_weight[: labels.max() + 1].astype(np.float64)
+    if sample_weight is None:
+        rows = effective_rows(class_weight, np.bincount(labels))
+    else:
+        rows = effective_rows(class_weight[labels] * sample_weight)
+    weights = np.bincount(labels, sample_weight) * class_weight
     top = HIGHEST_ALPHA * np.sqrt(max(1 - weights.max() / weights.sum(), 1 / rows) / rows)
     alphas = [float(f"{top / 2**step:.2g}") for step in range(PATH_LENGTH)]
-    return alphas[:1] + [alpha for alpha in alphas[1:] if alpha * class_rows.sum() >= LOWEST_ALPHA_ROWS]
+    return alphas[:1] + [alpha for alpha in alphas[1:] if alpha * len(labels) >= LOWEST_ALPHA_ROWS]
 
 
 def held_out_masks(labels: np.ndarray, seed: int) -> list[np.ndarray]:
@@ -66,14 +76,20 @@ def agrees_beyond_chance(confusion: np.ndarray) -> bool:
 
 
 def choose_alpha(
-    search: Search, seed: int, algorithm: GDT | Covering, data: Table, labels: np.ndarray, generations: int
+    search: Search,
+    seed: int,
+    algorithm: GDT | Covering,
+    data: Table,
+    labels: np.ndarray,
+    sample_weight: np.ndarray | None,
+    generations: int,
 ) -> float:
     """Return the highest cost that predicts held-out rows as well as any.
 
     Each fold runs `generations` at each alpha.
     """
     class_weight = np.asarray(data.class_weight)
-    alphas = alpha_path(np.asarray(data.class_rows), class_weight)
+    alphas = alpha_path(labels, class_weight, sample_weight)
     folds = [(data.subset(~mask), data.subset(mask)) for mask in held_out_masks(labels, seed)]
     points: list[PathPoint] = []
 
@@ -83,7 +99,8 @@ def choose_alpha(
         result = search.run(label, key, at_alpha, training, generations, resume=earlier)
         search.store_result(f"fold {fold}", result)
         tallied = jax.device_get(at_alpha.tally(result.state, held_out))
-        return [tallied.confusion.tolist(), int(tallied.size)]
+        weighted = [] if sample_weight is None else [float(tallied.accuracy)]  # the confusion matrix counts rows
+        return [tallied.confusion.tolist(), int(tallied.size), *weighted]
 
     with search.stage("choosing alpha", len(alphas) * len(folds) * generations):
         for alpha in alphas:
@@ -92,16 +109,18 @@ def choose_alpha(
             for fold in range(len(folds)):
                 label = f"fold {fold} at {alpha}"
                 tallies.append(search.cached(label, functools.partial(held_out_tally, label, fold, at_alpha)))
-            confusion = np.array([confusion for confusion, _ in tallies], np.float64).sum(axis=0)
+            confusion = np.array([each[0] for each in tallies], np.float64).sum(axis=0)
             weighted = confusion * class_weight[:, None]
             accuracy = np.trace(weighted) / max(weighted.sum(), 1e-30)
-            size = float(np.mean([size for _, size in tallies]))
+            if sample_weight is not None:
+                accuracy = np.mean([each[2] for each in tallies])
+            size = float(np.mean([each[1] for each in tallies]))
             points.append(PathPoint(alpha, accuracy, size, agrees_beyond_chance(confusion)))
             if accuracy == 1 or _overfitting(points) or search.must_stop(TIME_SHARE):
                 break
 
     # Tiny folds say nothing. And where a model makes no mistake there is no noise to fit: only its size can vary.
-    if len(labels) < MIN_PER_CLASS * np.count_nonzero(data.class_rows) or accuracy == 1:
+    if len(labels) < MIN_PER_CLASS * (labels.max() + 1.0) or accuracy == 1:
         return alphas[-1]
     if not any(point.informative for point in points):  # whatever paid at the highest alpha was luck
         return 2 * alphas[0]

@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpuevo import rules
-from gpuevo.app.estimators.base import EvolvedClassifier
+from gpuevo.app.estimators.base import Evolved, EvolvedClassifier, Training
 from gpuevo.bitmaps.tally import Fitness
+from gpuevo.engine.checkpoints.checkpoint import Checkpoint
 from gpuevo.engine.files import PathName
 from gpuevo.engine.memory import MemoryBudget
 from gpuevo.engine.sharding import Devices
 from gpuevo.rules.refining import refine
 from gpuevo.tables.encoding import ClassWeight, ColumnNames
-from gpuevo.tables.frames import Frame
 
 
 class RuleClassifier(EvolvedClassifier):
@@ -118,16 +118,20 @@ class RuleClassifier(EvolvedClassifier):
 
         return plot_rules(self._model, X, y, ax)
 
-    def _algorithm(self, rows: int, **settings: Any) -> rules.Covering:
+    def _algorithm(self, rows: int, checkpoint: Checkpoint | None, **settings: Any) -> rules.Covering:
         support: Any = self.min_support
         if isinstance(support, float | np.floating) and (0 < support < 1 or support.is_integer()):
             support = math.ceil(support * rows if support < 1 else support)
         return rules.Covering(
-            max_conditions=self.max_conditions, min_support=support, max_rules=self.max_rules, **settings
+            max_conditions=self.max_conditions,
+            min_support=support,
+            max_rules=self.max_rules,
+            fitness=self.fitness,
+            **settings,
         )
 
     def _sizes(self) -> dict[str, int]:
         return {"n_rules": len(self.rules_) - 1, "n_conditions": self.n_conditions_}
 
-    def _refined(self, model: rules.RuleList, frame: Frame, y: Any) -> rules.RuleList:
-        return refine(model, frame, y)
+    def _finish(self, evolved: Evolved, training: Training, algorithm: Any) -> rules.RuleList:
+        return refine(evolved.model, training.frame, training.y, training.weights)

@@ -12,7 +12,7 @@ from gpuevo.app.saving.validation import Entry, Number, NumberOrNan, Value, chec
 from gpuevo.app.values import encode_float, encode_float32s, encode_value
 
 if TYPE_CHECKING:
-    from gpuevo.app.estimators.base import EvolvedClassifier
+    from gpuevo.app.estimators.base import EvolvedEstimator
 
 MAX_PARAMETERS = 1000  # far more than any estimator has
 MAX_DICT_ENTRIES = 10_000  # keys with one hash take quadratic time to insert
@@ -37,14 +37,14 @@ class DictEntry(Entry):
     dict: Annotated[list[tuple[Value, Value]], Meta(max_length=MAX_DICT_ENTRIES)]
 
 
-def fitted_model(estimator: "EvolvedClassifier") -> Any:
+def fitted_model(estimator: "EvolvedEstimator") -> Any:
     """Return an estimator's decoded model."""
     if not hasattr(estimator, estimator._model_attribute):
         raise ValueError(f"the {type(estimator).__name__} is not fitted; call fit first")
     return estimator._model
 
 
-def to_json(estimator: "EvolvedClassifier", estimator_class: type) -> dict[str, Any]:
+def to_json(estimator: "EvolvedEstimator", estimator_class: type) -> dict[str, Any]:
     """Return an `EstimatorEntry`'s members, with the parameters that `estimator_class` has."""
     parameters = {}
     for name in _parameter_names(estimator_class):
@@ -78,7 +78,7 @@ def validate_estimator(parsed: Any) -> EstimatorEntry:
     return entry
 
 
-def build_estimator(estimator_class: type, entry: EstimatorEntry, model: Any) -> "EvolvedClassifier":
+def build_estimator(estimator_class: type, entry: EstimatorEntry, model: Any) -> "EvolvedEstimator":
     """Return a fitted estimator around `model`."""
     known = _parameter_names(estimator_class)
     if unknown := [name for name in entry.parameters if name not in known]:

@@ -20,9 +20,8 @@ def save(model: Any, path: PathName) -> None:
     """Write a model to a JSON file, atomically: if anything fails, an existing file is left unchanged.
 
     Args:
-        model: A fitted `TreeClassifier` or `RuleClassifier`, a decoded `Tree` or `RuleList`, mined `Itemsets` or
-            `Patterns`, or a scored pattern. A parameter that is not data, such as a `fitness` function, is left
-            out with a warning.
+        model: A fitted estimator, a decoded tree or rule list, mined `Itemsets` or `Patterns`, or a scored pattern.
+            A parameter that is not data, such as a `fitness` function, is left out with a warning.
         path: Where to write.
 
     Raises:
@@ -76,7 +75,8 @@ def _to_json(model: Any) -> dict[str, Any]:
     kind, header = KINDS[name], {"format": FORMAT, "version": VERSION, "kind": name}
     if kind.estimator_class is None or isinstance(model, kind.model_classes):
         return header | kind.to_json(model)
-    members = kind.to_json(estimators.fitted_model(model))
+    fitted = estimators.fitted_model(model)
+    members = kind.to_json(fitted) if kind.estimator_to_json is None else kind.estimator_to_json(model)
     return header | members | {"estimator": estimators.to_json(model, kind.estimator_class())}
 
 
@@ -102,8 +102,14 @@ def _deserialize(content: bytearray, bare: bool) -> Any:
     if kind.estimator_class is None or "estimator" not in body:
         return kind.from_json(validate(body, kind.document))
     entry = estimators.validate_estimator(body.pop("estimator"))
-    model = kind.from_json(validate(body, kind.document))
-    return model if bare else estimators.build_estimator(kind.estimator_class(), entry, model)
+    model = kind.from_json(document := validate(body, kind.document))
+    attributes = kind.estimator_from_json(document, model)
+    if bare:
+        return model
+    estimator = estimators.build_estimator(kind.estimator_class(), entry, model)
+    for name, value in attributes.items():
+        setattr(estimator, name, value)
+    return estimator
 
 
 def _migrated_members(content: bytearray) -> dict[str, Any]:

@@ -8,13 +8,13 @@ from gpuevo.app.saving.validation import Entry
 from gpuevo.itemsets.model import Itemsets
 from gpuevo.patterns.model import Finding, Patterns
 from gpuevo.rules.model import RuleList
-from gpuevo.trees.model import Tree
+from gpuevo.trees.model import RegressionTree, Tree
 
 FORMAT = "gpuevo"
-VERSION = 1
+VERSION = 2
 
 # MIGRATIONS[v] turns the members of a file of version v, not yet validated, into those of version v + 1.
-MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {1: lambda members: members}  # 2 only adds members
 
 
 class Kind(NamedTuple):
@@ -27,6 +27,8 @@ class Kind(NamedTuple):
         from_json: From a `document` to the decoded model.
         estimator_class: Imports and returns the estimator that wraps the model, if there is one. The import is
             deferred because it loads scikit-learn and JAX.
+        estimator_to_json: In place of `to_json`, from an estimator that has more to keep than its model.
+        estimator_from_json: From a `document` and its model to the attributes in which the estimator keeps that.
     """
 
     model_classes: tuple[type, ...]
@@ -34,10 +36,18 @@ class Kind(NamedTuple):
     to_json: Callable[[Any], dict[str, Any]]
     from_json: Callable[[Any], Any]
     estimator_class: Callable[[], type] | None = None
+    estimator_to_json: Callable[[Any], dict[str, Any]] | None = None
+    estimator_from_json: Callable[[Any, Any], dict[str, Any]] = lambda document, model: {}
+
+
+def _tree_kind(model_class: type, document: type[Entry], estimator_class: Callable[[], type]) -> Kind:
+    converters = tree.to_json, tree.from_json, estimator_class, tree.estimator_to_json, tree.front_from_json
+    return Kind((model_class,), document, *converters)
 
 
 KINDS = {
-    "tree": Kind((Tree,), tree.TreeDocument, tree.to_json, tree.from_json, tree.estimator_class),
+    "tree": _tree_kind(Tree, tree.TreeDocument, tree.classifier_class),
+    "regression_tree": _tree_kind(RegressionTree, tree.RegressionTreeDocument, tree.regressor_class),
     "rules": Kind((RuleList,), rules.RulesDocument, rules.to_json, rules.from_json, rules.estimator_class),
     "itemsets": Kind((Itemsets,), itemsets.ItemsetsDocument, itemsets.to_json, itemsets.from_json),
     "patterns": Kind((Patterns, Finding), patterns.PatternsDocument, patterns.to_json, patterns.from_json),

@@ -3,11 +3,11 @@
 from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Meta, field
+from msgspec import UNSET, Meta, UnsetType, field
 
 from gpuevo.app.saving.conditions import ConditionEntry, ConditionReader, condition_to_json
 from gpuevo.app.saving.schemas import ClassReader, SchemaDocument, schema_from_json, schema_to_json
-from gpuevo.app.saving.validation import Count, Entry, Value
+from gpuevo.app.saving.validation import Count, Entry, Value, Weight
 from gpuevo.app.values import encode_value
 from gpuevo.rules.model import Rule, RuleList
 
@@ -22,6 +22,7 @@ class RuleEntry(Entry):
     conditions: Annotated[list[ConditionEntry], Meta(max_length=MAX_SAVED_CONDITIONS)] = field(name="if")
     label: Value = field(name="class")
     counts: list[Count]
+    weights: list[Weight] | UnsetType = UNSET
 
 
 class RulesDocument(SchemaDocument):
@@ -45,6 +46,7 @@ def to_json(rules: RuleList) -> dict[str, Any]:
             "class": encode_value(rules.schema.classes[rule.label]),
             "counts": np.asarray(rule.counts).tolist(),
         }
+        | ({} if rule.weights is None else {"weights": rule.weights.tolist()})
         for rule in rules
     ]
     return schema_to_json(rules.schema, rules.used_columns) | {"rules": entries}
@@ -63,5 +65,6 @@ def from_json(document: RulesDocument) -> RuleList:
         if len({condition.column for condition in conditions}) < len(conditions):
             raise ValueError(f"{path}.if must have at most one condition on each column")
         label = classes.index(entry.label, f"{path}.class")
-        rules.append(Rule(conditions, label, classes.counts(entry.counts, f"{path}.counts")))
+        weights = None if entry.weights is UNSET else classes.weights(entry.weights, f"{path}.weights")
+        rules.append(Rule(conditions, label, classes.counts(entry.counts, f"{path}.counts"), weights))
     return RuleList(tuple(rules), schema)

@@ -1,7 +1,9 @@
 """The members that every model of a table has: its classes and columns."""
 
+import dataclasses
 import re
 import reprlib
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -43,25 +45,42 @@ class ColumnEntry(Entry):
     categories: list[Value | None] | UnsetType = UNSET
 
 
-class SchemaDocument(Entry):
+class ColumnsDocument(Entry):
+    """The base of the documents of models of tables."""
+
+    match_by: Literal["name", "position"]
+    columns: Annotated[list[ColumnEntry], Meta(min_length=1, max_length=MAX_SAVED_COLUMNS)]
+
+
+class SchemaDocument(ColumnsDocument):
     """The base of the documents of classifiers."""
 
     classes: Annotated[list[Value], Meta(min_length=1, max_length=MAX_SAVED_CLASSES)]
     class_type: str
     class_weights: list[Annotated[float, Meta(ge=0, le=MAX_CLASS_WEIGHT)]]
-    match_by: Literal["name", "position"]
-    columns: Annotated[list[ColumnEntry], Meta(min_length=1, max_length=MAX_SAVED_COLUMNS)]
 
 
-def schema_to_json(schema: Schema, used_columns: list[int]) -> dict[str, Any]:
-    """Return a `SchemaDocument`'s members. Candidate tests are left out, as are the values of unused columns."""
-    dtype, used = schema.classes.dtype, set(used_columns)
-    return {
+def schema_to_json(
+    schema: Schema, used_columns: list[int], listed: Mapping[int, set[int]] | None = None
+) -> dict[str, Any]:
+    """Return a `ColumnsDocument`'s members, or with classes a `SchemaDocument`'s.
+
+    Candidate tests are left out, as are the values of unused columns, but for the codes that are `listed`.
+    """
+    dtype, used, columns = schema.classes.dtype, set(used_columns), list(schema.columns)
+    for index, codes in (listed or {}).items():
+        if index not in used and isinstance(column := columns[index], CategoricalColumn):
+            kept = tuple(each for code, each in enumerate(column.categories, 1) if code in codes)
+            columns[index] = dataclasses.replace(column, categories=kept)
+        used.add(index)
+    classes = {
         "classes": [encode_value(label) for label in schema.classes],
         "class_type": {"U": "str", "S": "bytes", "T": "object"}.get(dtype.kind, dtype.name),
         "class_weights": encode_float32s(schema.class_weight),
+    }
+    return ({} if schema.numeric_target else classes) | {
         "match_by": "name" if schema.named else "position",
-        "columns": [_column_to_json(column, index in used) for index, column in enumerate(schema.columns)],
+        "columns": [_column_to_json(column, index in used) for index, column in enumerate(columns)],
     }
 
 
@@ -79,22 +98,19 @@ def _column_to_json(column: Column, used: bool) -> dict[str, Any]:
     return entry
 
 
-def schema_from_json(document: SchemaDocument) -> Schema:
+def schema_from_json(document: ColumnsDocument) -> Schema:
     """Return a file's schema, which can predict but has no candidate tests to search."""
-    labels = list(distinct_values(document.classes, "classes").values())
-    check_length(document.class_weights, len(labels), "class_weights")
+    classes, class_weight = np.empty(0), np.empty(0, np.float32)
+    if isinstance(document, SchemaDocument):
+        labels = list(distinct_values(document.classes, "classes").values())
+        check_length(document.class_weights, len(labels), "class_weights")
+        classes, class_weight = _class_array(labels, document.class_type), np.array(document.class_weights, np.float32)
     columns: dict[str, Column] = {}
     for index, entry in enumerate(document.columns):
         if entry.name in columns:
             raise ValueError(f"columns[{index}].name must differ from the names before it: {reprlib.repr(entry.name)}")
         columns[entry.name] = _column_from_json(entry, f"columns[{index}]")
-    return Schema(
-        columns=tuple(columns.values()),
-        classes=_class_array(labels, document.class_type),
-        class_weight=np.array(document.class_weights, np.float32),
-        named=document.match_by == "name",
-        searchable=False,
-    )
+    return Schema(tuple(columns.values()), classes, class_weight, document.match_by == "name", searchable=False)
 
 
 def _column_from_json(entry: ColumnEntry, path: str) -> Column:
@@ -146,6 +162,11 @@ class ClassReader:
         if (index := self._indices.get(lookup_key(label.decoded))) is None:
             raise ValueError(f"{path} must be one of the classes, but is {reprlib.repr(label.decoded)}")
         return index
+
+    def weights(self, weights: list[float], path: str) -> np.ndarray:
+        """Return one number for each class, as an array."""
+        check_length(weights, len(self._indices), path)
+        return np.array(weights, np.float64)
 
     def counts(self, counts: list[int], path: str) -> np.ndarray:
         """Return one count for each class, as an array."""

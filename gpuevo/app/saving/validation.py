@@ -12,6 +12,7 @@ from gpuevo.app.values import decode_value
 from gpuevo.text import format_text
 
 MAX_COUNT = 2**40  # sums of counts, and their products with a weight, stay finite
+MAX_WEIGHT, MAX_SUM = 1e120, 1e300  # the same for a leaf's sample weight, and its sums of a numeric target
 MAX_EXCERPT_LENGTH = 400  # msgspec quotes an unknown name unescaped and in full, however long
 
 
@@ -40,6 +41,8 @@ class NonFinite(Entry):
 Number = float | Infinity  # `float(number)` gives the value of either
 NumberOrNan = float | NonFinite
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+Weight = Annotated[float, Meta(ge=0, le=MAX_WEIGHT)]
+Sum = Annotated[float, Meta(ge=-MAX_SUM, le=MAX_SUM)]
 PositiveCount = Annotated[int, Meta(ge=1, le=MAX_COUNT)]
 
 

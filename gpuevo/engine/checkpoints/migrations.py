@@ -10,10 +10,19 @@ from typing import Any
 Entries = dict[str, Any]  # JSON values and arrays, by name
 
 VERSION = 2
+ALPHA_PATH = "alpha path"  # the entry that marks the fit of a tree from version 1
 
 
 def _from_version_1(entries: Entries) -> Entries:
-    return _name_itemset_records(_drop_ignored_settings(entries))
+    return _keep_tree_search(_name_itemset_records(_drop_ignored_settings(entries)))
+
+
+def _keep_tree_search(entries: Entries) -> Entries:
+    """Mark the fit of a tree, which is to go on as it began: in heaps, by errors, and along a path of alphas."""
+    if not {"the task", "min_samples_leaf"} <= entries["settings"].keys():
+        return entries
+    settings = entries["settings"] | {"loss": "misclassification", "max_leaf_nodes": None}
+    return entries | {"settings": settings, ALPHA_PATH: True}
 
 
 def _drop_ignored_settings(entries: Entries) -> Entries:

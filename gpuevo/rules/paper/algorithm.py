@@ -110,7 +110,7 @@ class PGA:
         Returns:
             The first state.
         """
-        require_table(data)
+        require_table(data, "classes")
         keys = split(key, data.classes * self.population).reshape(data.classes, -1)
         return self._counted(jax.vmap(jax.vmap(lambda key: random_genes(key, len(data.tests.grid))))(keys), data)
 
@@ -151,7 +151,7 @@ class PGA:
         Returns:
             `state` with the counts and fitness of `data`.
         """
-        require_table(data)
+        require_table(data, "classes")
         expected = (data.classes, self.population, len(data.tests.grid))
         if not isinstance(state, State) or state.genes.active.shape != expected:
             raise ValueError("the run to resume has another algorithm, population or table")
@@ -179,7 +179,7 @@ class PGA:
         Returns:
             Its true `accuracy`, and the paper's `best_rule_recall`.
         """
-        require_table(data)
+        require_table(data, "classes")
         require_run_of(state, data)
         with on_mesh(data.mesh):
             return _scores(state, data)

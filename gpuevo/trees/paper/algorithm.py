@@ -7,21 +7,27 @@ import jax
 import jax.numpy as jnp
 
 from gpuevo.bitmaps.table import Table, require_table
-from gpuevo.bitmaps.tally import Fitness
+from gpuevo.bitmaps.tally import ClassifierSearch, Fitness, Tally, majority
 from gpuevo.engine import settings
+from gpuevo.engine.fitness import custom_fitness
 from gpuevo.engine.pytrees import take, tree_where
 from gpuevo.engine.random import randint, split, uniform
-from gpuevo.engine.result import Metrics
+from gpuevo.engine.result import Metrics, require_run_of
 from gpuevo.engine.selection import linear_ranking
 from gpuevo.engine.survival import keep_elite
-from gpuevo.trees.base import MAX_DEPTH, State, TreeSearch
-from gpuevo.trees.fitness import recount
-from gpuevo.trees.genome import Genome
+from gpuevo.engine.variation import apply_operator
+from gpuevo.tables.objectives import Misclassification
+from gpuevo.tables.schema import Schema
+from gpuevo.trees.base import MAX_DEPTH, State, next_state
+from gpuevo.trees.decoding import decode_heap
+from gpuevo.trees.genome import Genome, repair
+from gpuevo.trees.model import Tree
 from gpuevo.trees.paper import operators
+from gpuevo.trees.paper.fitness import drop_small_leaves, penalized_accuracy, prune, recount, tally_tree
 
 
 @settings.settings
-class PaperGDT(TreeSearch):
+class PaperGDT(ClassifierSearch):
     """A generational search with linear ranking and one elite. The settings mean what those of `GDT` do."""
 
     population: int = settings.size(64, low=2)
@@ -45,7 +51,7 @@ class PaperGDT(TreeSearch):
 
     def init(self, key: jax.Array, data: Table) -> State:
         """Return trees grown from dipoles on subsamples, then pruned by their fitness on all rows."""
-        require_table(data)
+        require_table(data, "classes")
         keys = jax.random.split(key, self.population)
         tests = jax.vmap(lambda key: operators.grow(key, data, self.max_depth))(keys)
         return State(*self._pruned(data, recount(data, tests)), jnp.int32(0), data.signature)
@@ -68,7 +74,49 @@ class PaperGDT(TreeSearch):
         children = self._admissible(recount(data, tree_where(crosses, crossed, mutants.tests), mutants))
 
         genomes = keep_elite(state.genomes, fitness, children)
-        return self._finish(genomes, self._fitness(data, genomes), state)
+        return next_state(state, genomes, self._fitness(data, genomes))
+
+    def recount(self, state: State, data: Table) -> State:
+        """Count the population again, as a resumed run must."""
+        require_table(data, "classes")
+        expected = (self.population, 2 ** (self.max_depth + 1) - 1)
+        if not isinstance(state, State) or state.genomes.tests.shape != expected:
+            raise ValueError("the run to resume has another algorithm, population or max_depth")
+        genomes = self._admissible(recount(data, state.genomes.tests))
+        return State(genomes, self._fitness(data, genomes), state.age, state.signature)
+
+    def decode(self, state: State, schema: Schema) -> Tree:
+        """Return the fittest tree."""
+        require_run_of(state, schema)
+        genomes, fitness, *_ = jax.device_get(state)
+        return decode_heap(take(genomes, fitness.argmax()), schema, Misclassification())
+
+    def _fitness(self, data: Table, genomes: Genome) -> jax.Array:
+        tallies = jax.vmap(tally_tree, (None, 0))(data, genomes)
+        if self.fitness is None:
+            return penalized_accuracy(tallies, self.alpha)
+        return jax.vmap(lambda tallied: custom_fitness(self.fitness, tallied))(tallies)  # type: ignore[arg-type]
+
+    def _admissible(self, genomes: Genome) -> Genome:
+        return jax.vmap(drop_small_leaves, (0, None))(genomes, self.min_samples_leaf)
+
+    def _pruned(self, data: Table, genomes: Genome) -> tuple[Genome, jax.Array]:
+        """Return the trees, pruned, and their fitness. Under a custom fitness, a tree stays whole if that is fitter."""
+        pruned = jax.vmap(prune, (None, 0, None, None))(data, genomes, self.alpha, self.min_samples_leaf)
+        fitness = self._fitness(data, pruned)
+        if self.fitness is None:
+            return pruned, fitness
+        whole = self._admissible(genomes)
+        whole_fitness = self._fitness(data, whole)
+        return tree_where(fitness >= whole_fitness, (pruned, fitness), (whole, whole_fitness))
+
+    def _apply(self, custom: Any, default: Any, key: jax.Array, data: Table, *parents: Genome) -> jax.Array:
+        """Return the children's tests, from the user's operator if there is one. Its trees are repaired."""
+
+        def repaired(child: Genome, _: Genome) -> Genome:
+            return child._replace(tests=repair(jnp.minimum(child.tests.astype(jnp.int32), data.tests.first[-1] - 1)))
+
+        return apply_operator(custom, default, repaired, key, data, *parents).tests
 
     def _cross(
         self, key: jax.Array, data: Table, genomes: Genome, partners: jax.Array, uniforms: jax.Array
@@ -80,3 +128,10 @@ class PaperGDT(TreeSearch):
         keys = split(key, len(variants))
         children = jax.vmap(operators.crossover, (0, 0, None, 0))(keys, pairs, data, variants).tests
         return children.reshape(2 * len(variants), -1)[: self.population]
+
+    @staticmethod
+    @jax.jit
+    def _tally_best(state: State, data: Table) -> Tally:
+        best = take(state.genomes, state.fitness.argmax())
+        counted = take(recount(data, best.tests[None]), jnp.int32(0))
+        return tally_tree(data, counted, majority(data, best.counts))

@@ -1,5 +1,7 @@
 """`gpuevo tree`, `gpuevo rules` and `gpuevo demo`."""
 
+import enum
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,11 +21,12 @@ from gpuevo.app.cli.options import (
     Save,
     Seed,
     TimeLimit,
+    Weight,
 )
 from gpuevo.app.cli.reading_options import DayFirst, Decimal, Encoding, Header, Separator, Sheet, pop_reading_options
 
 if TYPE_CHECKING:
-    from gpuevo.app.cli.column_checks import ClassificationTask
+    from gpuevo.app.cli.column_checks import Task
 
 TableFile = Annotated[Path, Argument(metavar="FILE", help="A CSV, Excel, Parquet or ARFF file; - for standard input.")]
 Target = Annotated[
@@ -31,7 +34,7 @@ Target = Annotated[
 ]
 Labels = Annotated[Path | None, Option(metavar="FILE", help="A file with a label for each row, in place of --target.")]
 TestSize = Annotated[float, Option(help="The share of rows held out to test the model; 0 for none.")]
-Alpha = Annotated[float | None, Option(help="What size costs, in accuracy. Cross-validated by default.")]
+Alpha = Annotated[float | None, Option(help="What size costs, in accuracy or R2. Cross-validated by default.")]
 ClassWeight = Annotated[str | None, Option(help="'balanced', or pairs like 'yes=5,no=1'.")]
 Categorical = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns of numbers that have no order.")]
 Numeric = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns of quantities written like 007 or 5K.")]
@@ -39,14 +42,34 @@ Drop = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns to le
 Keep = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns to use though they look like identifiers.")]
 
 
+PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+
+
+class LossName(enum.StrEnum):
+    """The choices of `--loss`."""
+
+    auto = "auto"
+    log_loss = "log_loss"
+    brier = "brier"
+    misclassification = "misclassification"
+    squared_error = "squared_error"
+    poisson = "poisson"
+
+
 def tree(
     file: TableFile,
     target: Target = None,
     labels: Labels = None,
-    max_depth: Annotated[int, Option(help="The most tests on a path.")] = 6,
+    loss: Annotated[
+        LossName, Option(help="What to minimise. By default log_loss, or for a number squared_error.")
+    ] = LossName.auto,
+    max_leaf_nodes: Annotated[int | None, Option(help="The most leaves.")] = None,
+    max_depth: Annotated[int | None, Option(help="The most tests on a path; by default 16.")] = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the tree in a .png, .svg or .pdf file.")] = None,
     min_samples_leaf: Annotated[int, Option(help="The fewest training rows in a leaf.")] = 1,
     alpha: Alpha = None,
     test_size: TestSize = 0.3,
+    weight: Weight = None,
     class_weight: ClassWeight = None,
     categorical: Categorical = None,
     numeric: Numeric = None,
@@ -70,8 +93,8 @@ def tree(
     progress: Progress = True,
     as_json: Json = False,
 ) -> None:
-    """Evolve a decision tree that predicts one column of a table."""
-    _classify("tree", **locals())
+    """Evolve a decision tree that predicts one column of a table: a class, or a number."""
+    _fit_tree(**locals())
 
 
 def rules(
@@ -83,6 +106,7 @@ def rules(
     max_rules: Annotated[int, Option(help="The most rules.")] = 64,
     alpha: Alpha = None,
     test_size: TestSize = 0.3,
+    weight: Weight = None,
     class_weight: ClassWeight = None,
     categorical: Categorical = None,
     numeric: Numeric = None,
@@ -107,25 +131,55 @@ def rules(
     as_json: Json = False,
 ) -> None:
     """Evolve an ordered list of rules that predicts one column of a table."""
-    _classify("rules", **locals())
+    _fit_rules(**locals())
 
 
-def _classify(kind: str, test_size: float, seed: int, save: Path | None, as_json: bool, **flags: Any) -> None:
-    """Run a classifying command. The `flags` that `_read_task` leaves are named after the estimator's arguments."""
+def _fit_tree(
+    loss: LossName, plot: Path | None, test_size: float, seed: int, save: Path | None, as_json: bool, **flags: Any
+) -> None:
+    """Run `gpuevo tree`. The `flags` that `_read_task` leaves are named after the estimator's arguments."""
+    from gpuevo.app.cli.output import check_outputs
+
+    if plot is not None and plot.suffix.lower() not in PICTURES:
+        raise ValueError(f"--plot: the name of the file must end in one of {', '.join(PICTURES)}, not be {plot.name!r}")
+    outputs = {"--save": save, "--checkpoint": flags["checkpoint"], "--plot": plot}
+    check_outputs(outputs, flags["file"], flags["labels"])
+    from gpuevo.app.cli.splitting import is_quantity, may_be_quantity
+
+    for_number = loss in (LossName.squared_error, LossName.poisson)
+    undecided = loss == LossName.auto and flags["class_weight"] is None
+    if for_number and flags["class_weight"] is not None:
+        raise ValueError(f"--class-weight is for classes, and --loss {loss} for a number; weight rows with --weight")
+    task = _read_task(flags, lambda y: for_number or (undecided and is_quantity(y, test_size)))
+    if len(task.classes) and undecided and may_be_quantity(task.y):
+        task.summary.append("these numbers are taken as classes; if they are a quantity, give --loss squared_error")
+    set_up_jax()
+    from gpuevo.app.cli.reports.fits import fit_and_report
+    from gpuevo.app.estimators.tree import TreeClassifier, TreeRegressor
+
+    estimator: Any
+    if len(task.classes):
+        estimator = TreeClassifier(loss=loss.value, random_state=seed, **flags)
+    else:
+        del flags["class_weight"]
+        estimator = TreeRegressor(loss=loss.value if for_number else "squared_error", random_state=seed, **flags)
+    fit_and_report(estimator, task, test_size, as_json, save, plot)
+
+
+def _fit_rules(test_size: float, seed: int, save: Path | None, as_json: bool, **flags: Any) -> None:
+    """Run `gpuevo rules`, with `flags` as in `_fit_tree`."""
     from gpuevo.app.cli.output import check_outputs
 
     check_outputs({"--save": save, "--checkpoint": flags["checkpoint"]}, flags["file"], flags["labels"])
     task = _read_task(flags)
     set_up_jax()
-    from gpuevo.app.cli.reports.classifiers import classify
+    from gpuevo.app.cli.reports.fits import fit_and_report
     from gpuevo.app.estimators.rules import RuleClassifier
-    from gpuevo.app.estimators.tree import TreeClassifier
 
-    estimator_class = {"tree": TreeClassifier, "rules": RuleClassifier}[kind]
-    classify(estimator_class(random_state=seed, **flags), task, test_size, as_json, save)
+    fit_and_report(RuleClassifier(random_state=seed, **flags), task, test_size, as_json, save)
 
 
-def _read_task(flags: dict[str, Any]) -> "ClassificationTask":
+def _read_task(flags: dict[str, Any], is_quantity: Callable[[Any], bool] = lambda y: False) -> "Task":
     """Remove from `flags` those that say what to read and which columns to use, and return what they describe."""
     file, target, labels = (flags.pop(name) for name in ("file", "target", "labels"))
     if (target is None) == (labels is None):
@@ -137,11 +191,15 @@ def _read_task(flags: dict[str, Any]) -> "ClassificationTask":
     from gpuevo.io.table import load_table
 
     drop, categorical, keep = (flags.pop(name) or [] for name in ("drop", "categorical", "keep"))
-    reading = ReadContext(Options(**pop_reading_options(flags)), expected=[] if target is None else [target])
+    weight = flags.pop("weight")
+    expected = [name for name in (target, weight) if name is not None]
+    reading = ReadContext(Options(**pop_reading_options(flags)), expected=expected)
     reading.categorical, reading.numeric = categorical, flags.pop("numeric") or []
     frame = load_table(file, reading, labels)
     reading.warn()
-    return build_task(frame, frame.columns[-1] if target is None else target, drop, categorical, keep)
+    return build_task(
+        frame, frame.columns[-1] if target is None else target, drop, categorical, keep, weight, is_quantity
+    )
 
 
 def demo(seed: Seed = 0, as_json: Json = False) -> None:
@@ -150,7 +208,7 @@ def demo(seed: Seed = 0, as_json: Json = False) -> None:
     from sklearn.datasets import load_breast_cancer
 
     from gpuevo.app.cli.column_checks import build_task
-    from gpuevo.app.cli.reports.classifiers import classify
+    from gpuevo.app.cli.reports.fits import fit_and_report
     from gpuevo.app.estimators.tree import TreeClassifier
 
     print_status(
@@ -159,4 +217,4 @@ def demo(seed: Seed = 0, as_json: Json = False) -> None:
     table = load_breast_cancer(as_frame=True)
     frame = table.data.assign(diagnosis=table.target_names[table.target])
     estimator = TreeClassifier(max_depth=3, alpha=0.005, random_state=seed, progress=True)
-    classify(estimator, build_task(frame, "diagnosis", [], [], []), 0.3, as_json)
+    fit_and_report(estimator, build_task(frame, "diagnosis", [], [], []), 0.3, as_json)

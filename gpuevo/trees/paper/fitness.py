@@ -1,4 +1,4 @@
-"""Counting, pruning and evaluating trees."""
+"""Counting, pruning and evaluating trees in heaps, by their errors."""
 
 import jax
 import jax.numpy as jnp

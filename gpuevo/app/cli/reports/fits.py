@@ -1,0 +1,116 @@
+"""What the commands that fit a model do with a table: hold rows out, fit, and report."""
+
+import io
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from gpuevo.app.cli.column_checks import Task
+from gpuevo.app.cli.console import print_result, print_status
+from gpuevo.app.cli.reports.measures import Judged, majority_class, measure, measures_text, model_text
+from gpuevo.app.cli.splitting import hold_out
+from gpuevo.app.estimators.base import EvolvedEstimator
+from gpuevo.app.saving.files import save as save_model
+from gpuevo.engine.files import atomic_write
+from gpuevo.text import format_list
+
+EARLY_ENDINGS = {"interrupt": "interrupted", "time_limit": "stopped at the time limit"}
+MAX_PICTURE_PIXELS, DOTS_PER_INCH = 20_000, 100  # across; the widest trees get fewer dots
+
+
+def parse_class_weight(text: str | None, classes: np.ndarray) -> Any:
+    """Read `--class-weight`: `balanced`, or pairs like `yes=5,no=1`."""
+    if text is None or text == "balanced":
+        return text
+    by_name = {str(label): label for label in classes.tolist()}
+    by_name |= {str(label).lower(): label for label in classes.tolist() if isinstance(label, bool)}
+    try:
+        return {by_name[name.strip()]: float(weight) for name, weight in (p.rsplit("=", 1) for p in text.split(","))}
+    except (KeyError, ValueError):
+        advice = f"give 'balanced' or pairs like CLASS=2.5, with classes from {format_list(list(by_name))}"
+        raise ValueError(f"--class-weight: cannot read {text!r}; {advice}") from None
+
+
+def fit_and_report(
+    estimator: EvolvedEstimator,
+    task: Task,
+    test_size: float,
+    as_json: bool,
+    save: Path | None = None,
+    plot: Path | None = None,
+) -> None:
+    """Describe the input, fit `estimator`, and print the model and how well it does."""
+    X, y, classes = task.X, task.y, task.classes.tolist()
+    estimator.set_params(categorical=task.categorical)
+    if classes:
+        estimator.set_params(class_weight=parse_class_weight(estimator.class_weight, task.classes))
+    training, test = hold_out(task.labels, test_size, estimator.random_state)
+
+    def judged(rows: np.ndarray) -> Judged:
+        weights = None if task.weights is None else task.weights.to_numpy()[rows]
+        return Judged(X.iloc[rows], task.labels[rows] if classes else y.to_numpy()[rows], weights)
+
+    def describe_input() -> None:
+        print_status("\n".join(task.summary))
+        task.warn()
+
+    began, trained, tested = time.perf_counter(), judged(training), judged(test)
+    estimator._fit(trained.X, y.iloc[training], trained.weights, describe_input)
+    early = EARLY_ENDINGS.get(estimator.stopped_by_)
+    ending = f"; {early}, with the best so far" if early else ""
+    print_status(f"{time.perf_counter() - began:.1f} s on {jax.devices()[0].device_kind}, compiling included{ending}")
+
+    model, can_test = estimator._model, len(test) and (tested.weights is None or tested.weights.any())
+    figures = {
+        "model": str(estimator),
+        **estimator._sizes(),
+        "loss": getattr(model, "loss", "misclassification"),
+        "alpha": estimator.alpha_,
+        "generations": len(estimator.history_),
+        "stopped_by": estimator.stopped_by_,
+        "target": y.name,
+        "weight": None if task.weights is None else task.weights.name,
+        "columns": list(X.columns),
+        "left_out": task.left_out,
+        **({"classes": classes, "majority_class": classes[majority_class(model)]} if classes else {}),
+        "train": measure(model, trained),
+        "test": measure(model, tested) if can_test else None,
+    }
+    try:
+        if save is not None:
+            save_model(estimator, save)
+        if plot is not None:
+            _write_picture(estimator, plot)
+    finally:  # neither a full disk nor a closed pipe may cost both
+        print_result(_report(estimator, figures), figures, as_json)
+
+
+def _write_picture(estimator: Any, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from gpuevo.trees.plotting import figure_size
+
+    figure, content = Figure(figure_size(estimator.tree_), layout="constrained"), io.BytesIO()
+    estimator.plot(figure.subplots())
+    dots = min(DOTS_PER_INCH, MAX_PICTURE_PIXELS / figure.get_figwidth())
+    figure.savefig(content, format=path.suffix[1:].lower(), dpi=dots)
+    with atomic_write(path) as file:
+        file.write(content.getvalue())
+
+
+def _report(estimator: EvolvedEstimator, figures: dict[str, Any]) -> str:
+    model = estimator._model
+    sizes = ", ".join(f"{name.removeprefix('n_')}: {count}" for name, count in estimator._sizes().items())
+    loss = "" if figures["loss"] == "misclassification" else f", loss: {figures['loss']}"
+    parts = {name: figures[key] for name, key in (("training", "train"), ("held-out", "test")) if figures[key]}
+    return "\n".join(
+        [
+            model_text(model, figures["test"], "held out"),
+            "",
+            f"{sizes}, alpha: {figures['alpha']:g}{loss}",
+            measures_text(model, parts, figures["weight"]),
+        ]
+    )

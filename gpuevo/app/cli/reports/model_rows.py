@@ -1,0 +1,133 @@
+"""Reading a file for a saved tree or rule list: matching its columns, and giving them their types in training."""
+
+import dataclasses
+import re
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpuevo.app.cli.console import print_status
+from gpuevo.io.frames import arrow_text
+from gpuevo.io.inference.cells import ALWAYS_MISSING, MISSING_IN_TEXT, MISSING_NUMBERS, require_numbers
+from gpuevo.io.names import find_column, matching_columns
+from gpuevo.io.table import read_for_prediction
+from gpuevo.tables.columns import CategoricalColumn, Column
+from gpuevo.tables.frames import Factors, as_numbers, factorize
+from gpuevo.tables.schema import Schema
+from gpuevo.tables.spellings import find_categories
+from gpuevo.text import format_list
+
+
+class ModelRows(NamedTuple):
+    """A file as a model reads it."""
+
+    model: Any  # which matches `X` by name
+    X: pd.DataFrame
+    frame: pd.DataFrame  # the whole file
+    others: list[Any]  # the names in `frame` of the other columns that were asked for, which are read as text
+
+
+def read_model_rows(model: Any, file: Path, reading: dict[str, Any], others: dict[str, str]) -> ModelRows:
+    """Read the columns that `model` tests, and the `others` that some flags name."""
+    schema, used = model.schema, model.used_columns
+    text_columns = [schema.columns[index].name for index in used if _is_text(schema.columns[index])]
+
+    def locate(frame: pd.DataFrame) -> tuple[list[Any], list[tuple[Column, Any]], str | None]:
+        found = [find_column(frame.columns, name, flag) for flag, name in others.items()]
+        return found, *_match_columns(schema, used, frame, found, " and ".join(others), file)
+
+    def find_text(frame: pd.DataFrame) -> list[Any]:
+        found, sources, _ = locate(frame)
+        return [*found, *(name for column, name in sources if _is_text(column))]
+
+    frame = read_for_prediction(file, [*text_columns, *others.values()], find_text, **reading)
+    found, sources, notice = locate(frame)
+    if notice:
+        print_status(notice)
+    tested = {column.name: _as_training_type(frame[name], column, frame.attrs["decimal"]) for column, name in sources}
+    X = pd.DataFrame(tested, copy=False) if tested else frame
+    return ModelRows(dataclasses.replace(model, schema=dataclasses.replace(schema, named=True)), X, frame, found)
+
+
+def category_codes(values: list[Any], categories: tuple[Any, ...]) -> list[int]:
+    """Return each value's index among `categories`: -1 if it marks a missing value, one past the last if new."""
+    missing_markers = set(ALWAYS_MISSING + MISSING_IN_TEXT if _holds_text(categories) else MISSING_NUMBERS)
+    fallbacks = (-1 if value in missing_markers else len(categories) for value in values)
+    found = find_categories(values, categories)
+    return [fallback if code is None else code for code, fallback in zip(found, fallbacks, strict=True)]
+
+
+def _is_text(column: Column) -> bool:
+    """Whether a column is read as text, with no type inference. Dates are not, since the reader normalizes them."""
+    return isinstance(column, CategoricalColumn) and _holds_text(column.categories)
+
+
+def _holds_text(categories: tuple[Any, ...]) -> bool:
+    return any(isinstance(each, str) and not re.match(r"\d{4}-\d\d-\d\d", each) for each in categories)
+
+
+def _match_columns(
+    schema: Schema, used: list[int], frame: pd.DataFrame, identifiers: list[Any], flags: str, file: Path
+) -> tuple[list[tuple[Column, Any]], str | None]:
+    """Return each column that the model tests, with the name of the file's column that holds it, and any notice."""
+    names, width = list(frame.columns), len(schema.columns)
+    columns, present = [schema.columns[index] for index in used], set(names)
+    ordered = names if len(names) == width else [name for name in names if name not in identifiers]
+    by_position = [(schema.columns[index], ordered[index]) for index in used] if len(ordered) == width else None
+    if used and not frame.attrs["has_header"]:  # its names are then only positions, which a dropped column would shift
+        prefix, expected = f"{file} has no header", format_list(schema.names, 3)
+        if by_position is not None:
+            aside = "" if ordered is names else f", {flags} aside,"
+            return by_position, f"{prefix}, so its columns{aside} are matched by position with the model's {expected}"
+        if len(names) > width and present.issuperset(schema.names):
+            notice = f"{prefix}, so its columns are matched by name, as x0, x1, ... of a file laid out as in training"
+            return [(column, column.name) for column in columns], notice
+        raise ValueError(
+            f"{prefix}, and its {len(names):,} columns cannot be matched with the model's {width:,}; "
+            f"give just those, in order, or add a header that names them: {expected}"
+        )
+    found = {each.name: [each.name] if each.name in present else matching_columns(names, each.name) for each in columns}
+    if not (absent := [name for name, matches in found.items() if len(matches) != 1]):
+        return [(column, found[column.name][0]) for column in columns], None
+    if schema.named:
+        raise ValueError(
+            f"{file} lacks columns that the model tests: {format_list(absent)}; it has {format_list(names)}"
+        )
+    if by_position is None:
+        raise ValueError(
+            f"the model was fitted on {width} columns without names, but {file} has {len(ordered)}; "
+            f"give those columns in order, or name them {format_list(schema.names, 2)}"
+        )
+    return by_position, None
+
+
+def _as_training_type(cells: pd.Series, column: Column, decimal: str | None) -> Any:
+    """Convert a file's column to its type in training, whatever type the reader inferred."""
+    description = f"column {cells.name!r}"
+    if isinstance(column, CategoricalColumn):
+        return _as_categories(factorize(cells, description), column, description)
+    return read_numbers_in(cells, decimal, f"{description} held numbers in training")
+
+
+def read_numbers_in(cells: pd.Series, decimal: str | None, reason: str) -> np.ndarray:
+    """Return a file's column as floats, or refuse a cell that is no number for this `reason`."""
+    if not isinstance(converted := as_numbers(cells, f"column {cells.name!r}"), Factors):
+        return converted
+    numbers = require_numbers(arrow_text(cells.astype("string")), decimal, reason)
+    return np.asarray(numbers.to_numpy(zero_copy_only=False), np.float64)
+
+
+def _as_categories(factors: Factors, column: CategoricalColumn, description: str) -> pd.Categorical:
+    """Encode values as the training categories, with one extra category for all unseen values."""
+    codes, unseen = category_codes(factors.values, column.categories), len(column.categories)
+    row_codes = np.array([*codes, -1])[factors.indices]
+    if new := [value for value, code in zip(factors.values, codes, strict=True) if code == unseen]:
+        count = np.count_nonzero(row_codes == unseen)
+        share = f"{count:,} of {len(row_codes):,} rows"
+        message = f"{description} has a value that training never saw in {share}: {format_list(new, 3)}"
+        warnings.warn(message, stacklevel=1)
+    categories = np.fromiter([*column.categories, object()], object)
+    return pd.Categorical.from_codes(row_codes, pd.Index(categories, object, tupleize_cols=False))

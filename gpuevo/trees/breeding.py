@@ -1,0 +1,84 @@
+"""Making a generation's children for `GDT()`: which trees breed, by which move, and who succeeds them."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from gpuevo.bitmaps.table import Table
+from gpuevo.engine.random import GOLDEN, uniform
+from gpuevo.engine.settings import Rate
+from gpuevo.engine.sizes import ceil_div, power_of_two
+from gpuevo.engine.survival import ranks
+from gpuevo.engine.variation import apply_operator
+from gpuevo.trees import leaves
+from gpuevo.trees.genome import Genome, path
+from gpuevo.trees.leaves import Leaves
+from gpuevo.trees.moves import MOVES, Move, plan
+from gpuevo.trees.operators import Crossover, Mutation
+
+BROOD = 4  # children of each tree on an accelerator, where a generation's cost is mostly that of launching it
+CPU_WORDS = 128  # of a sample, up to which every tree breeds on a CPU
+SMALLEST_SHARE, MIN_BREEDERS = 4, 16  # beyond that, at least a quarter do, and at least so many
+OPENING = 24  # generations, in every other one of which the trees only grow
+SILVER = 0x6A09E667  # 2**32 times the fraction of the root of 2: a second sequence, out of step with `GOLDEN`
+
+
+def choose_parents(key: jax.Array, table: Table, fitness: jax.Array) -> jax.Array:
+    """Return, `(breeders, brood)`, the parent of each of a generation's children. No tree has two broods.
+
+    Where counting costs more than launching it, on a huge table or a CPU, only some trees breed: the fitter more often.
+    """
+    population, words = len(fitness), len(table.sample.valid)
+    if table.accelerated and not table.huge:
+        return jnp.repeat(jnp.arange(population)[:, None], BROOD, axis=1)
+    share = min(power_of_two(ceil_div(words, CPU_WORDS)), SMALLEST_SHARE)
+    breeders = min(max(population // share, MIN_BREEDERS), population)
+    if breeders == population:
+        return jnp.arange(population)[:, None]
+    return lax.top_k(-(ranks(fitness) + 1) * uniform(key, population), breeders)[1][:, None]
+
+
+def scheduled_move(age: jax.Array, mutation: Mutation, crossover_rate: Rate) -> Move:
+    """Return the move of a generation.
+
+    It follows from the generation's number, by low-discrepancy sequences. So a batch of runs shares it, and skips the
+    steps that it does not need, as a single run does.
+    """
+    steps = (age.astype(jnp.uint32) + 1) * np.array([GOLDEN, SILVER], np.uint32)
+    kind_draw, crossover_draw = ((steps >> 9).astype(jnp.float32) + 0.5) / 2**23
+    opening = (age < OPENING) & (age % 2 == 0) & (mutation.split > 0)
+    kind = jnp.where(opening, MOVES.index("split"), mutation.choose(kind_draw))
+    return plan(jnp.where(crossover_draw < crossover_rate, MOVES.index("crossover"), kind), kind_draw)
+
+
+def custom_children(operator: Any, key: jax.Array, data: Table, loss: Any, *parents: Leaves) -> Leaves:
+    """Return the children that a user's operator makes. It sees heaps, and its trees are repaired."""
+    room = parents[0].stale.shape[1]
+
+    def in_range(child: Genome, _: Genome) -> Genome:
+        return child._replace(tests=jnp.minimum(child.tests.astype(jnp.int32), data.tests.first[-1] - 1))
+
+    def with_known_counts(tests: jax.Array, parent: Genome) -> Leaves:
+        child = leaves.from_tests(tests, data.classes, room)
+        slots = leaves.slots_of(child.paths)
+        same = (path(parent.tests, slots) == child.paths).all(axis=1) & child.used
+        return child._replace(counts=jnp.where(same[:, None], parent.counts[slots], 0), stale=child.used & ~same)
+
+    def guided(*arguments: Any) -> Genome:
+        return operator(*arguments, loss=loss) if isinstance(operator, Mutation | Crossover) else operator(*arguments)
+
+    heaps = [jax.vmap(leaves.to_heap)(each) for each in parents]
+    return jax.vmap(with_known_counts)(apply_operator(guided, None, in_range, key, data, *heaps).tests, heaps[0])
+
+
+def heirs(key: jax.Array, broods: jax.Array, gains: jax.Array, accepted: jax.Array, population: int) -> jax.Array:
+    """Return who holds each place next: the tree that did, or child c as `population + c`.
+
+    That is the fittest child if any `gains` on its parent, and otherwise any that is `accepted`.
+    """
+    merit = jnp.where(accepted, jnp.where(gains > 0, gains, -uniform(key, len(gains))), -jnp.inf)
+    best = merit.reshape(broods.shape).argmax(axis=1) + broods.shape[1] * jnp.arange(len(broods))
+    return jnp.arange(population).at[broods[:, 0]].set(jnp.where(accepted[best], population + best, broods[:, 0]))
