@@ -77,7 +77,8 @@ def mutation(
     sizes = conditions(table, genome.literals)
     sampled_rows = popcount(table.sample.valid).sum()
     # Integer weights keep every sum exact, so that batching cannot change which rule wins.
-    row_weight = class_weight * table.sampled_class_weight / jnp.maximum(table.class_weight, 1e-30)
+    # A padded class is divided by 1: XLA joins this quotient with the next, and two tiny divisors would underflow.
+    row_weight = class_weight * table.sampled_class_weight / jnp.where(table.class_weight > 0, table.class_weight, 1)
     unit = jnp.maximum(row_weight.max(), 1e-30) / ROW_WEIGHT_STEPS
     context = RuleContext(
         *context_rows(table, genome, position, replacing),

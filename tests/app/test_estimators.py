@@ -51,7 +51,7 @@ def test_weights_decide_between_rows_that_disagree(make):
     model = make(alpha=0.01).fit(X, y, sample_weight=weights)
     assert model.predict([[0], [1], [2]]).tolist() == [0, 0, 1]
     np.testing.assert_allclose(model.predict_proba([[0], [2]]), [[6 / 7, 1 / 7], [0.25, 0.75]])
-    assert "[0: 30, 1: 10]" in str(model)
+    assert ("[0: 30, 1: 10]" if hasattr(model, "tree_") else "support 40, precision 25.0%") in str(model)
 
 
 def test_a_grid_search_compiles_once(make, compilations):
