@@ -9,7 +9,7 @@ from jax import lax
 
 from gpuevo.bitmaps.table import Table
 from gpuevo.engine.random import GOLDEN, uniform
-from gpuevo.engine.settings import Rate
+from gpuevo.engine.settings import Rate, Whole
 from gpuevo.engine.sizes import ceil_div, power_of_two
 from gpuevo.engine.survival import ranks
 from gpuevo.engine.variation import apply_operator
@@ -26,19 +26,24 @@ OPENING = 24  # generations, in every other one of which the trees only grow
 SILVER = 0x6A09E667  # 2**32 times the fraction of the root of 2: a second sequence, out of step with `GOLDEN`
 
 
-def choose_parents(key: jax.Array, table: Table, fitness: jax.Array) -> jax.Array:
-    """Return, `(breeders, brood)`, the parent of each of a generation's children. No tree has two broods.
+def choose_parents(key: jax.Array, table: Table, fitness: jax.Array, most: Whole) -> jax.Array:
+    """Return the parent of each of a generation's children. If `most` is few, only so many of the fittest breed.
 
     Where counting costs more than launching it, on a huge table or a CPU, only some trees breed: the fitter more often.
     """
-    population, words = len(fitness), len(table.sample.valid)
+    population, count = len(fitness), children_per_generation(table, len(fitness))
+    usual = min(count, population)
+    luck = jnp.where(most < usual, 1, uniform(key, population))
+    breeders = lax.top_k(-(ranks(fitness) + 1) * luck, usual)[1]
+    return breeders[jnp.arange(count) % jnp.minimum(most, usual)]
+
+
+def children_per_generation(table: Table, population: int) -> int:
+    """Return how many children a generation has."""
     if table.accelerated and not table.huge:
-        return jnp.repeat(jnp.arange(population)[:, None], BROOD, axis=1)
-    share = min(power_of_two(ceil_div(words, CPU_WORDS)), SMALLEST_SHARE)
-    breeders = min(max(population // share, MIN_BREEDERS), population)
-    if breeders == population:
-        return jnp.arange(population)[:, None]
-    return lax.top_k(-(ranks(fitness) + 1) * uniform(key, population), breeders)[1][:, None]
+        return BROOD * population
+    share = min(power_of_two(ceil_div(len(table.sample.valid), CPU_WORDS)), SMALLEST_SHARE)
+    return min(max(population // share, MIN_BREEDERS), population)
 
 
 def scheduled_move(age: jax.Array, mutation: Mutation, crossover_rate: Rate) -> Move:
@@ -74,11 +79,12 @@ def custom_children(operator: Any, key: jax.Array, data: Table, loss: Any, *pare
     return jax.vmap(with_known_counts)(apply_operator(guided, None, in_range, key, data, *heaps).tests, heaps[0])
 
 
-def heirs(key: jax.Array, broods: jax.Array, gains: jax.Array, accepted: jax.Array, population: int) -> jax.Array:
+def heirs(key: jax.Array, parents: jax.Array, gains: jax.Array, accepted: jax.Array, population: int) -> jax.Array:
     """Return who holds each place next: the tree that did, or child c as `population + c`.
 
     That is the fittest child if any `gains` on its parent, and otherwise any that is `accepted`.
     """
-    merit = jnp.where(accepted, jnp.where(gains > 0, gains, -uniform(key, len(gains))), -jnp.inf)
-    best = merit.reshape(broods.shape).argmax(axis=1) + broods.shape[1] * jnp.arange(len(broods))
-    return jnp.arange(population).at[broods[:, 0]].set(jnp.where(accepted[best], population + best, broods[:, 0]))
+    places = jnp.arange(population)
+    eligible = accepted & (parents == places[:, None])
+    merit = jnp.where(eligible, jnp.where(gains > 0, gains, -uniform(key, len(gains))), -jnp.inf)
+    return jnp.where(eligible.any(axis=1), population + merit.argmax(axis=1), places)

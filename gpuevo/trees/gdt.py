@@ -64,6 +64,8 @@ class GDT(ClassifierSearch):
             `"squared_error"` (the default) or `"poisson"`; or an `Objective` of your own.
         max_leaf_nodes: The most leaves, or `None` for no limit.
         capacity: Keep each tree as `Leaves` with room for so many, and not in a heap. That suits deep trees.
+        breeders: Let only so many of the fittest trees have all of a generation's children. Few make quick
+            progress on large trees, and many find better tests at the top.
     """
 
     population: int = settings.size(64, low=2)
@@ -81,6 +83,7 @@ class GDT(ClassifierSearch):
     loss: Any = dataclasses.field(default=None, metadata={"convert": as_setting})
     max_leaf_nodes: Any = settings.limit(low=1)
     capacity: int | None = settings.optional_size(high=MAX_LEAVES)
+    breeders: Any = settings.limit(low=1)
 
     CHECKPOINT_NAME: ClassVar = "GDT"
 
@@ -153,8 +156,7 @@ class GDT(ClassifierSearch):
         selecting, varying, pruning, accepting, choosing, replacing = split(key, 6)
         losses, trees = Losses.on(data, self.loss), self._trees(state)
         fitness = self._fitness(losses, trees)
-        broods = breeding.choose_parents(selecting, data, fitness)
-        of_child = broods.reshape(-1)
+        of_child = breeding.choose_parents(selecting, data, fitness, self.breeders)
         children = self._children(varying, state.age, losses, trees, fitness, of_child)
         children = self._pruned(pruning, losses, evaluation.counted(data, children))
         child_fitness = self._fitness(losses, children)
@@ -163,7 +165,7 @@ class GDT(ClassifierSearch):
         temperature = annealed_temperature(self.temperature, self.cooling, state.age) * ladder
         accepted = child_fitness >= acceptance_threshold(accepting, fitness, temperature)[of_child]
         accepted &= self._admissible(losses, children) & (children.paths != trees.paths[of_child]).any(axis=(1, 2))
-        holders = breeding.heirs(choosing, broods, child_fitness - fitness[of_child], accepted, self.population)
+        holders = breeding.heirs(choosing, of_child, child_fitness - fitness[of_child], accepted, self.population)
         trees, fitness = jax.tree.map(lambda *pair: jnp.concatenate(pair), (trees, fitness), (children, child_fitness))
 
         due = (state.age + 1) % SELECTION_INTERVAL == 0

@@ -48,10 +48,10 @@ class Mutation:
     nudge: settings.Rate = settings.rate(2.5)
     refit: settings.Rate = settings.rate(1.2)
     split: settings.Rate = settings.rate(1.5)
-    regrow: settings.Rate = settings.rate(4.0)
+    regrow: settings.Rate = settings.rate(3.5)
     retest: settings.Rate = settings.rate(1.0)
-    lift: settings.Rate = settings.rate(2.0)
-    insert: settings.Rate = settings.rate(1.2)
+    lift: settings.Rate = settings.rate(2.3)
+    insert: settings.Rate = settings.rate(2.2)
 
     def choose(self, uniform: jax.Array) -> jax.Array:
         """Pick a move in proportion to the rates.

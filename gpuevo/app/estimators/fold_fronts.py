@@ -63,9 +63,9 @@ class FoldFronts:
         new[: len(old)] = np.where(old[:, :1] <= new[: len(old), :1], old, new[: len(old)])
         self._fronts[fold] = new
 
-    def lowest_loss(self, fold: int) -> float:
-        """Return the lowest training loss of a fold so far."""
-        return float(self._fronts[fold][:, 0].min(initial=1.0))
+    def training_losses(self, fold: int) -> dict[int, float]:
+        """Return a fold's training loss at each size so far."""
+        return dict(enumerate(self._fronts[fold][:, 0].tolist(), 1))
 
     def by_size(self) -> dict[int, float]:
         """Return the mean held-out loss at each size. A fold that stopped short of it gives its largest tree's."""

@@ -23,19 +23,26 @@ from gpuevo.engine.search import Search
 from gpuevo.engine.sizes import ceil_div
 from gpuevo.tables.frames import as_labels
 from gpuevo.tables.targets import read_numbers
+from gpuevo.trees.breeding import children_per_generation
 from gpuevo.trees.decoding import decode_leaves
 from gpuevo.trees.gdt import GDT
+from gpuevo.trees.operators import Mutation
 
-GENERATIONS_PER_LEAF = 4  # at one limit
-STAGE_GENERATIONS = 20, 250  # but within these bounds
-FOLD_SHARE = 0.6  # of those generations, on a fold
+GENERATIONS_PER_LEAF = 8  # at one limit
+STAGE_GENERATIONS = 30, 250  # but within these bounds
+FOLD_SHARE = 0.4  # of those generations, on a fold
+BREEDER_LEAVES = 16  # with so many leaves, the breeders are the root of the children; with fewer, more
+FEWEST_BREEDERS = 0.75  # times that root
+HEAT = 0.65  # a stage's temperature, over what each of the last leaves gained in the stage before
 COLUMN_SWEEPS = 25  # in a wide table, a stage lasts until surveys have met each column about so often
 GROWTH_SHARE = 0.75  # of the time limit, by which growing ends
+RIVALS = 4  # populations that grow afresh, where depth binds
 OVERSHOOT = 1.9  # growing ends at a limit so many times the size that alpha picks
 MIN_FINAL_LIMIT = 32  # and not below this: a smaller tree may see nothing of an interaction
 MIN_FOLDED_ROWS = 10  # with fewer, a fold holds out a single row
 EXACT = 1e-5  # a relative loss that may be no more than rounding
-ALL_ROWS = "all rows"  # the name under which the latest result on them is stored
+ALL_ROWS, EXTENDED = "all rows", "extended"  # the names under which the latest results on all rows are stored
+ONLY_SPLITS = Mutation(prune=0, hoist=0, shift=0, nudge=0, refit=0, regrow=0, retest=0, lift=0, insert=0)
 
 
 class Grown(NamedTuple):
@@ -61,14 +68,17 @@ def grow(
 
     Growing stops well beyond the size that `alpha` picks, unless the `whole_front` is wanted.
     """
+    algorithm = dataclasses.replace(algorithm, mutation=Mutation())  # so that other rates need no other program
     growth, cross_validated = _Growth(search, training, algorithm, effort), {}
     if alpha is None:
         alpha, by_size = search.cached("alpha", growth.cross_validate)
         cross_validated = dict(by_size)
-    found = growth.on_all_rows(alpha, whole_front)
+    supported = min(cross_validated, key=cross_validated.__getitem__, default=np.inf)
+    found = growth.on_all_rows(alpha, whole_front, supported)
     # With no time to grow on all rows, the answer grows out of a fold's.
-    final = dataclasses.replace(algorithm, alpha=alpha)
-    start = search.stored_result(ALL_ROWS if found else FIRST_FOLD, final, training.data)
+    source = growth.fittest_start(alpha) if found else FIRST_FOLD
+    start = search.stored_result(source, algorithm, training.data)
+    final = growth.final(alpha)
     with search.stage("evolving", effort.generations):
         key, data = jax.random.key(effort.seed), training.data
         result = search.run("final", key, final, data, effort.generations, effort.patience, _rejuvenated(start))
@@ -88,6 +98,7 @@ class _Growth:
     def __init__(self, search: Search, training: Training, algorithm: GDT, effort: Effort) -> None:
         self._search, self._training, self._algorithm, self._effort = search, training, algorithm, effort
         self._limits = limits_up_to(int(algorithm.max_leaf_nodes))
+        self._losses: dict[int, float] = {}  # on all rows, of the best tree of each size that a stage ended with
 
     def cross_validate(self) -> list[Any]:
         """Return `alpha`, and pairs of a size and its held-out relative loss."""
@@ -109,8 +120,9 @@ class _Growth:
 
         def measured(fold: int, limit: int) -> list[list[float]]:
             generations = max(int(FOLD_SHARE * self._generations(limit)), 1)
-            seed, price = self._effort.seed + 1 + fold, self._price(fronts.lowest_loss(fold))
-            result = self._stage(f"fold {fold}", seed, folds[fold][0], limit, price, generations)
+            algorithm = self._at(limit, fronts.training_losses(fold))
+            name, seed = f"fold {fold}", self._effort.seed + 1 + fold
+            result = self._stage(name, name, seed, algorithm, folds[fold][0], generations)
             return measure_prunings(self._algorithm.loss, result.state, *folds[fold])
 
         total = len(folds) * sum(int(FOLD_SHARE * self._generations(limit)) for limit in self._limits)
@@ -118,42 +130,95 @@ class _Growth:
             for limit in self._limits:
                 for fold in range(len(folds)):
                     fronts.add(fold, search.cached(f"fold {fold} at {limit}", functools.partial(measured, fold, limit)))
-                exact = all(fronts.lowest_loss(fold) < EXACT for fold in range(len(folds)))
+                exact = all(min(fronts.training_losses(fold).values()) < EXACT for fold in range(len(folds)))
                 if exact or _far_enough(limit, fronts.best_size()) or search.must_stop(TIME_SHARE):
                     break
         return [fronts.choose_alpha(limit), list(fronts.by_size().items())]
 
-    def on_all_rows(self, alpha: float, whole_front: bool) -> list[Any]:
-        """Return the best tree at each limit."""
+    def on_all_rows(self, alpha: float, whole_front: bool, supported: float) -> list[Any]:
+        """Return the best tree at each limit.
+
+        Past the size that held-out rows `supported`, a harder search would only fit more noise. So once a stage there
+        fails to pay `alpha`, the later ones only split leaves.
+        """
         search, (*_, data, schema) = self._search, self._training
         objective = objective_of(self._algorithm.loss, schema.numeric_target)
         found: list[Any] = []
-        losses: dict[int, float] = {}
+        losses, source, name = self._losses, ALL_ROWS, ALL_ROWS
 
-        def fittest(limit: int) -> list[Any]:
-            price = min(self._price(min(losses.values(), default=1.0)), alpha)
-            result = self._stage(ALL_ROWS, self._effort.seed, data, limit, price, self._generations(limit))
+        def fittest(source: str, name: str, limit: int) -> list[Any]:
+            algorithm, generations = self._at(limit, losses, alpha), self._generations(limit)
+            if name == EXTENDED:
+                algorithm = dataclasses.replace(algorithm, mutation=ONLY_SPLITS, crossover_rate=0, temperature=0)
+                generations = min(generations, limit)
+            result = self._stage(source, name, self._effort.seed, algorithm, data, generations)
             genomes, fitness, *_ = jax.device_get(result.state)
             size = int(genomes.size[best := fitness.argmax()])
-            loss = 1 - float(fitness[best]) - 2 * price * (size - 1)
+            loss = 1 - float(fitness[best]) - 2 * float(algorithm.alpha) * (size - 1)
             return [genomes.paths[best, :size].tolist(), genomes.counts[best, :size].tolist(), loss]
 
         with search.stage("growing", sum(map(self._generations, self._limits))):
             for limit in self._limits:
                 if search.must_stop(GROWTH_SHARE):
                     break
-                paths, counts, loss = search.cached(f"{ALL_ROWS} at {limit}", functools.partial(fittest, limit))
+                paths, counts, loss = search.cached(
+                    f"{name} at {limit}", functools.partial(fittest, source, name, limit)
+                )
                 found.append(decode_leaves(np.array(paths), np.array(counts), schema, objective))
                 losses[len(paths)] = min(loss, losses.get(len(paths), np.inf))
-                picked = min(losses, key=lambda size: losses[size] + 2 * alpha * size)
+                picked = _picked(losses, alpha)
                 if loss < EXACT or (_far_enough(limit, picked) and not whole_front):
                     break
+                source, name = name, EXTENDED if limit >= supported and picked < len(paths) else name
         return found
 
-    def _stage(self, name: str, seed: int, data: Table, limit: int, price: float, generations: int) -> Result:
-        """Run the population that is stored as `name` at one limit."""
-        algorithm = dataclasses.replace(self._algorithm, max_leaf_nodes=limit, alpha=price, cooling=generations)
-        start, key = _rejuvenated(self._search.stored_result(name, algorithm, data)), jax.random.key(seed % 2**32)
+    def fittest_start(self, alpha: float) -> str:
+        """Return the name of the population that the final run starts from.
+
+        Where depth binds, the tests at the top matter most, and a large tree hardly changes them. So rivals grow anew.
+        """
+        search, size = self._search, _picked(self._losses, alpha)
+        if 2 * size <= 2**self._algorithm.max_depth:
+            return ALL_ROWS
+        algorithm, generations = self.final(alpha), self._generations(size)
+        fitness = {ALL_ROWS: 1 - self._losses[size] - 2 * alpha * (size - 1)}
+
+        def grown(name: str, seed: int) -> float:
+            return float(self._stage(name, name, seed, algorithm, self._training.data, generations).state.fitness.max())
+
+        with search.stage("growing rivals", RIVALS * generations):
+            for rival in range(RIVALS):
+                if search.must_stop(GROWTH_SHARE):
+                    break
+                name, seed = f"rival {rival}", self._effort.seed + 1 + rival
+                fitness[name] = search.cached(f"fitness of {name}", functools.partial(grown, name, seed))
+        return max(fitness, key=fitness.__getitem__)
+
+    def final(self, alpha: float) -> GDT:
+        """Return the algorithm of the final run, which suits the size that `alpha` picks."""
+        size = _picked(self._losses, alpha)
+        smaller = {each: loss for each, loss in self._losses.items() if each <= size}
+        return dataclasses.replace(self._at(size, smaller), max_leaf_nodes=self._limits[-1], alpha=alpha)
+
+    def _at(self, limit: int, losses: dict[int, float], alpha: float = np.inf) -> GDT:
+        """Return the algorithm for trees of `limit` leaves, given the training `losses` of smaller ones by size.
+
+        A node costs about Akaike's penalty, as if what is left of the loss were noise, or `alpha` if that is less.
+        """
+        price = max(min([0.25, *losses.values()]), EXACT) / self._training.frame.rows
+        children = children_per_generation(self._training.data, self._algorithm.population)
+        return dataclasses.replace(
+            self._algorithm,
+            max_leaf_nodes=limit,
+            alpha=min(price, alpha),
+            temperature=HEAT * _last_gain(losses),
+            breeders=max(round(children**0.5 * max(BREEDER_LEAVES / limit, FEWEST_BREEDERS)), 1),
+        )
+
+    def _stage(self, source: str, name: str, seed: int, algorithm: GDT, data: Table, generations: int) -> Result:
+        """Run the population that is stored as `source` for one cooling period, and store it as `name`."""
+        algorithm, limit = dataclasses.replace(algorithm, cooling=generations), int(algorithm.max_leaf_nodes)
+        start, key = _rejuvenated(self._search.stored_result(source, algorithm, data)), jax.random.key(seed % 2**32)
         result = self._search.run(f"{name} at {limit}", key, algorithm, data, generations, resume=start)
         self._search.store_result(name, result)
         return result
@@ -164,9 +229,16 @@ class _Growth:
         sweeps = COLUMN_SWEEPS * len(self._training.schema.columns) // survey_size(self._training.data)
         return max(usual, min(sweeps, self._effort.generations) if limit == self._limits[0] else 0)
 
-    def _price(self, loss: float) -> float:
-        """Return what a node costs while growing: about Akaike's penalty, if what is left of the `loss` is noise."""
-        return max(min(loss, 0.25), EXACT) / self._training.frame.rows
+
+def _last_gain(losses: dict[int, float]) -> float:
+    """Return by how much each of the last quarter or so of the largest tree's leaves lowered the loss."""
+    largest = max(losses, default=1)
+    smaller = max((size for size in losses if size <= 0.75 * largest), default=None)
+    return 0.0 if smaller is None else max(losses[smaller] - losses[largest], 0.0) / (largest - smaller)
+
+
+def _picked(losses: dict[int, float], alpha: float) -> int:
+    return min(losses, key=lambda size: losses[size] + 2 * alpha * size, default=1)
 
 
 def _far_enough(limit: int, best_size: float) -> bool:
