@@ -100,8 +100,8 @@ class GDT(ClassifierSearch):
         """The algorithm of Jurczuk, Czajkowski and Kretowski (2016), with the paper's defaults.
 
         Args:
-            **changes: Settings of `GDT`, but not `loss`, `max_leaf_nodes` or `capacity`. `temperature` and `cooling`
-                have no meaning here, and warn.
+            **changes: Settings of `GDT`, but not `loss`, `max_leaf_nodes`, `capacity` or `breeders`. `temperature` and
+                `cooling` have no meaning here, and warn.
 
         Returns:
             An algorithm with the methods of `GDT`.

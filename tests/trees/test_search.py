@@ -11,6 +11,7 @@ from samples import KEY, STEPS, mixed_table, public
 import gpuevo
 from gpuevo import trees
 from gpuevo.datasets.generated import board
+from gpuevo.trees.breeding import choose_parents
 from gpuevo.trees.front import priced_nodes
 from gpuevo.trees.moves import MUTATIONS
 from gpuevo.trees.reference import count_by_routing
@@ -74,6 +75,14 @@ def test_a_state_is_refused_with_another_schema_and_in_the_wrong_place():
             with pytest.raises(ValueError, match=message):
                 call()
     assert np.isnan(OURS.score(result.state, jax.jit(gpuevo.subset)(data, np.ones(100, bool))))
+
+
+@pytest.mark.parametrize("accelerated", [False, True])
+def test_few_breeders_are_the_fittest_and_share_all_the_children(accelerated):
+    data = dataclasses.replace(trees.prepare(*mixed_table())[0], accelerated=accelerated)
+    fitness, children = jnp.array(np.random.default_rng(0).permutation(16), float), 64 if accelerated else 16
+    assert sorted(fitness[choose_parents(KEY, data, fitness, 2)].tolist()) == sorted([14, 15] * (children // 2))
+    assert np.bincount(choose_parents(KEY, data, fitness, 16)).tolist() == [children // 16] * 16
 
 
 def test_it_finds_the_tree_that_brute_force_finds():

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gpuevo.app.estimators.cross_validation import TOLERANCE
 from gpuevo.bitmaps.losses import Losses
 from gpuevo.bitmaps.table import Table
 from gpuevo.engine.pytrees import take
@@ -77,27 +76,23 @@ class FoldFronts:
         sizes, _, held_out = self._along_alphas()
         return float(sizes[held_out.argmin()])
 
-    def choose_alpha(self, limit: int) -> float:
-        """Return a cost whose trees are the smallest that predict held-out rows about as well as any.
+    def choose_alpha(self, training_share: float) -> float:
+        """Return the cost whose trees predict held-out rows best, for a tree that is fitted to all rows.
 
-        `limit` is the most leaves that the folds could have.
+        A fold has a `training_share` of them. What a leaf gains by luck goes as 1 / rows, so the cost falls likewise.
         """
         sizes, trained, held_out = self._along_alphas()
-        smooth = np.convolve(np.pad(held_out, len(SMOOTHING) // 2, "edge"), SMOOTHING, "valid")
-        best = int(smooth.argmin())
+        best = int(np.convolve(np.pad(held_out, len(SMOOTHING) // 2, "edge"), SMOOTHING, "valid").argmin())
         # Two trees' held-out losses differ by luck in proportion to the root of their distance, which is about the
         # difference of their training losses. With a rare class, it is that class's rows that count.
         rows = self._rows * (1 if self._numeric else min(2 * trained[0], 1))
-        errors = 2 * np.sqrt(max(held_out[best], 0) * np.abs(trained - trained[best]) / max(rows, 1))
+        error = 2 * np.sqrt(max(held_out[best], 0) * abs(trained[0] - trained[best]) / max(rows, 1))
         # A handful of rows cannot reach the full threshold even when every prediction is right.
-        if held_out[0] - held_out[best] <= min(BEYOND_CHANCE, np.sqrt(self._rows) / 4) * errors[0]:
+        if held_out[0] - held_out[best] <= min(BEYOND_CHANCE, np.sqrt(self._rows) / 4) * error:
             return _rounded(2 * ALPHAS[sizes == 1].min(initial=ALPHAS[0]))  # whatever paid was luck
-        chosen = int(np.argmax(smooth <= smooth[best] + TOLERANCE * errors))
-        if sizes[chosen] > 0.85 * limit:  # the limit binds, and not the noise
-            chosen = best
         # From the middle of the costs that give these same trees, so that all rows give them too.
-        same = np.flatnonzero(sizes == sizes[chosen])
-        return _rounded(ALPHAS[min((same[0] + same[-1]) // 2, same[0] + 8)])
+        same = np.flatnonzero(sizes == sizes[best])
+        return _rounded(training_share * ALPHAS[min((same[0] + same[-1]) // 2, same[0] + 8)])
 
     def _along_alphas(self) -> np.ndarray:
         """Return, `(3, alphas)`, the mean size, training loss and held-out loss of the trees that each cost picks."""

@@ -133,7 +133,7 @@ class _Growth:
                 exact = all(min(fronts.training_losses(fold).values()) < EXACT for fold in range(len(folds)))
                 if exact or _far_enough(limit, fronts.best_size()) or search.must_stop(TIME_SHARE):
                     break
-        return [fronts.choose_alpha(limit), list(fronts.by_size().items())]
+        return [fronts.choose_alpha(1 - np.mean(masks)), list(fronts.by_size().items())]
 
     def on_all_rows(self, alpha: float, whole_front: bool, supported: float) -> list[Any]:
         """Return the best tree at each limit.
