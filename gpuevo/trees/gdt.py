@@ -37,6 +37,7 @@ from gpuevo.trees.structure import MAX_LEAVES, MAX_TREE_DEPTH
 
 TEMPERATURE_SPREAD = 4.0  # the trees' temperatures lie within this factor of the setting, since tables differ
 SELECTION_INTERVAL = 32  # generations, after which copies of trees from the best quarter replace the worst sixteenth
+SMALL_TREE = 16  # leaves, up to which no child is a copy of the mate: small trees lack variety, and large ones polish
 
 
 @settings.settings
@@ -290,7 +291,8 @@ class GDT(ClassifierSearch):
             crossed = breeding.custom_children(crossover, crossing, data, self.loss, own, mates)
             children = tree_where(crossover_draws < self.crossover_rate, crossed, mutants)
         # A move may come back to where it began, and then needs no counting.
-        return tree_where((children.paths == own.paths).all(axis=(1, 2)) | (children.size > self._room), own, children)
+        same, copied = ((children.paths == each.paths).all(axis=(1, 2)) for each in (own, mates))
+        return tree_where(same | copied & (children.size <= SMALL_TREE) | (children.size > self._room), own, children)
 
     def _split_prices(self, losses: Losses, trees: Leaves, displacing: jax.Array) -> jax.Array:
         """Return what a new split costs each tree. In a full tree that is `displacing`, it is the weakest's gain."""

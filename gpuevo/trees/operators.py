@@ -44,7 +44,7 @@ class Mutation:
 
     prune: settings.Rate = settings.rate(0.2)
     hoist: settings.Rate = settings.rate(0.7)
-    shift: settings.Rate = settings.rate(0.7)
+    shift: settings.Rate = settings.rate(1.5)
     nudge: settings.Rate = settings.rate(2.5)
     refit: settings.Rate = settings.rate(1.2)
     split: settings.Rate = settings.rate(1.5)

@@ -17,6 +17,7 @@ from gpuevo.trees.structure import TreeStructure, route
 
 PASSES = 6  # over the whole tree, at most: moving one threshold can unsettle another
 REACH = 4  # the index's thresholds on either side that bound one move
+SLIVER = 0.01  # of its parent's rows, below which a leaf may only make up for a threshold that the index lacks
 ROUNDING = 1e-12  # a gain below this share of a single leaf's loss may be float64's doing
 
 
@@ -68,6 +69,29 @@ def refine(
     plain = raw.weights is None and not tree.schema.numeric_target
     tree = dataclasses.replace(tree, conditions=tuner.conditions)
     return with_leaves(tree, tuner.leaves.tolist(), counts, None if plain else sums, objective, raw.row_weight)
+
+
+def without_slivers(tree: AnyTree) -> AnyTree:
+    """Return `tree` with each sliver's sibling in its parent's place. `refine` must then count it again."""
+    sources = {}
+
+    def place(node: int, source: int) -> None:
+        sources[node] = source
+        if source not in tree.conditions:
+            return
+        small, large = sorted((2 * source + 1, 2 * source + 2), key=lambda child: tree.counts[child].sum())
+        if tree.counts[small].sum() < SLIVER * tree.counts[source].sum():
+            place(node, large)
+        else:
+            place(2 * node + 1, 2 * source + 1)
+            place(2 * node + 2, 2 * source + 2)
+
+    def moved(by_node: Any) -> Any:
+        return by_node and {node: by_node[source] for node, source in sources.items() if source in by_node}
+
+    place(0, 0)
+    parts = ("conditions", "counts", "statistics", "values")
+    return dataclasses.replace(tree, **{part: moved(getattr(tree, part)) for part in parts})
 
 
 class _Tuner:

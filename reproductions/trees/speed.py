@@ -21,7 +21,7 @@ CASES: dict[str, Any] = {
     "higgs-shape": (11_000_000, lambda rows, seed: planted_tree(rows, 28, seed=seed)),
     "board-100M": (100_000_000, board),
 }
-ALGORITHMS = {"ours": trees.GDT(), "paper": trees.GDT.paper()}
+ALGORITHM = trees.GDT()
 
 
 def time_case(name: str, seeds: int) -> dict[str, Any]:
@@ -29,16 +29,15 @@ def time_case(name: str, seeds: int) -> dict[str, Any]:
     (X, y), (fresh, truth) = make(rows, seed=0), make(FRESH_ROWS, seed=1)
     (data, schema), preparing = timed(trees.prepare, X, y)
     figures: dict[str, Any] = {"rows": rows, "tests": int(schema.first_tests[-1]), "prepare_seconds": preparing}
-    for label, algorithm in ALGORITHMS.items():
-        compiled, compiling = timed(compile_run, algorithm, data, jax.random.key(0), GENERATIONS)
-        runs = [timed(compiled, jax.random.key(seed), data) for seed in range(seeds)]
-        models = [algorithm.decode(result.state, schema) for result, _ in runs]
-        figures[label] = {
-            "compile_seconds": compiling,
-            "seconds_by_seed": [seconds for _, seconds in runs],
-            "leaves": [model.n_leaves for model in models],
-            "fresh_accuracy": [float(np.mean(model.predict(fresh) == truth)) for model in models],
-        }
+    compiled, compiling = timed(compile_run, ALGORITHM, data, jax.random.key(0), GENERATIONS)
+    runs = [timed(compiled, jax.random.key(seed), data) for seed in range(seeds)]
+    models = [ALGORITHM.decode(result.state, schema) for result, _ in runs]
+    figures |= {
+        "compile_seconds": compiling,
+        "seconds_by_seed": [seconds for _, seconds in runs],
+        "leaves": [model.n_leaves for model in models],
+        "fresh_accuracy": [float(np.mean(model.predict(fresh) == truth)) for model in models],
+    }
     if name == "board-20M" and jax.default_backend() == "gpu":
         figures["cuda_evaluation_ms"] = Routing(X, y).cuda_ms()
     peak = (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
@@ -54,12 +53,12 @@ def time_targets(kind: str, seeds: int) -> dict[str, Any]:
         else {"y": y, "sample_weight": rng.lognormal(size=len(y))}
     )
     (data, schema), preparing = timed(trees.prepare, X, **given)
-    compiled = compile_run(ALGORITHMS["ours"], data, jax.random.key(0), GENERATIONS)
+    compiled = compile_run(ALGORITHM, data, jax.random.key(0), GENERATIONS)
     runs = [timed(compiled, jax.random.key(seed), data) for seed in range(seeds)]
     return {
         "prepare_seconds": preparing,
         "seconds_by_seed": [seconds for _, seconds in runs],
-        "leaves": [ALGORITHMS["ours"].decode(result.state, schema).n_leaves for result, _ in runs],
+        "leaves": [ALGORITHM.decode(result.state, schema).n_leaves for result, _ in runs],
     }
 
 
@@ -68,7 +67,7 @@ def time_seeds() -> dict[str, Any]:
     data, _ = trees.prepare(*planted_tree(20_000, 10))
     figures = {}
     for label, keys in {"one": jax.random.key(0), "32": jax.random.split(jax.random.key(0), 32)}.items():
-        compiled = compile_run(ALGORITHMS["ours"], data, keys, GENERATIONS)
+        compiled = compile_run(ALGORITHM, data, keys, GENERATIONS)
         figures[f"seconds_for_{label}"] = statistics.median(timed(compiled, keys, data)[1] for _ in range(3))
     return figures
 

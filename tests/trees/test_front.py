@@ -8,7 +8,7 @@ import pytest
 from random_models import random_tree, schema_of
 from samples import mixed_table
 
-from gpuevo.tables.conditions import Among
+from gpuevo.tables.conditions import Among, Range
 from gpuevo.tables.objectives import LogLoss
 from gpuevo.trees import Tree, refining
 from gpuevo.trees.fitting import node_losses, total_weight
@@ -52,3 +52,15 @@ def test_a_category_stays_in_a_set_only_if_it_gains_its_price():
     raw = refining.RawRows(schema, countries, labels, None, [0])
     for price, text in ((0, "country in {a, b, c}"), (10, "country in {a, b}")):
         assert str(refining.refine(tree, raw, LogLoss(), 1, 1, price).conditions[0]) == text
+
+
+def test_without_its_sliver_a_tree_is_tuned_to_the_true_threshold():
+    numbers = np.arange(1000.0)[:, None]
+    labels = (numbers[:, 0] > 303) & (numbers[:, 0] <= 700)
+    schema = schema_of(numbers, numbers[:, 0] % 2 == 0)  # every gap is a threshold
+    conditions = {node: Range(0, "x0", None, high) for node, high in {0: 301.5, 2: 303.5, 6: 700.5}.items()}
+    counts = dict.fromkeys([0, 1, 2, 5, 6, 13, 14], np.ones(2, int))
+    tree = Tree(conditions, counts, schema).refine(numbers, labels)
+    plainer = refining.without_slivers(tree).refine(numbers, labels)
+    assert (tree.n_leaves, plainer.n_leaves) == (4, 3)
+    assert (plainer.predict(numbers) == labels).all()

@@ -174,6 +174,9 @@ class TreeEstimator(EvolvedEstimator):
         front = Front(found, objective, {})
         exact = [size for size, point in front.points.items() if point.loss < NEARLY_EXACT * front.points[1].loss]
         found += [refined(front.tree(size), refining.PASSES) for size in exact[:1]]
+        for tree in [found[0], *found[len(evolved.by_size) + 1 :]]:
+            if (plainer := refining.without_slivers(tree)).n_leaves < tree.n_leaves:
+                found.append(refined(plainer, refining.PASSES, category_price))
 
         single_leaf = loss_per_alpha(found[0], objective)
         self._front = Front(
