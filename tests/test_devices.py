@@ -51,6 +51,7 @@ def exchanged(program):
     return {kind for _, kind in found}, max(sizes, default=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "size"), RUNS)
 def test_a_run_on_a_mesh_is_the_one_device_run_and_gathers_no_rows(name, size, monkeypatch):
     prepare, algorithm, _ = CASES[name]

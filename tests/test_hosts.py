@@ -7,6 +7,7 @@ import time
 
 import jax
 import numpy as np
+import pytest
 
 if __name__ != "__main__":  # the program must join the job before anything uses JAX
     from samples import start_python, wait_for
@@ -56,6 +57,7 @@ def launch(folder, pace):
     ]
 
 
+@pytest.mark.slow
 def test_one_is_killed_the_other_fails_and_the_job_resumes_to_the_one_process_result(tmp_path):
     first, second = job = launch(tmp_path, pace=0.1)
     try:

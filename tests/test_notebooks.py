@@ -21,6 +21,7 @@ def code_cells(path):
     return [cell for cell in json.loads(path.read_text("utf-8"))["cells"] if cell["cell_type"] == "code"]
 
 
+@pytest.mark.slow
 @each_notebook
 def test_it_runs_and_draws_without_public_data(path, monkeypatch, tmp_path):
     drawn = []

@@ -135,6 +135,7 @@ def stored_generation(path):
     return int(checkpoint.Checkpoint(path).entries["run/0.generation"])
 
 
+@pytest.mark.slow
 def test_killed_at_20_random_moments_and_then_asked_to_stop(tmp_path):
     """The program writes without a pause, so most kills fall in mid-write."""
     path, rng, drafts = tmp_path / "run", random.Random(0), 0
