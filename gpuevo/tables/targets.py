@@ -13,8 +13,8 @@ LARGEST = 1e90  # of a target or a weight; sums of a weight times a square then 
 MIN_ROW_WEIGHT = 0.1  # of the mean weight; see `row_weight`
 
 
-def read_numbers(y: Any, rows: int, name: str = "y") -> np.ndarray:
-    """Return one finite float64 for each row, or refuse."""
+def read_numbers(y: Any, rows: int, name: str = "y", file_rows: np.ndarray | None = None) -> np.ndarray:
+    """Return one finite float64 for each row, or refuse. `file_rows` is as in `refuse_rows`."""
     array = y if hasattr(y, "factorize") else as_array(y)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -26,18 +26,21 @@ def read_numbers(y: Any, rows: int, name: str = "y") -> np.ndarray:
             raise ValueError(f"{name} must hold numbers, but holds {odd[0]!r}")
         numbers = np.array([*numbers.values, np.nan], np.float64)[numbers.indices]  # booleans
     numbers = numbers.astype(np.float64, copy=False)
-    refuse_rows(np.isnan(numbers), f"{name} is missing (NaN)")
-    refuse_rows(np.isinf(numbers), f"{name} is infinite")
-    refuse_rows(np.abs(numbers) > LARGEST, f"{name} is beyond {LARGEST:g}")
+    refuse_rows(np.isnan(numbers), f"{name} is missing (NaN)", file_rows)
+    refuse_rows(np.isinf(numbers), f"{name} is infinite", file_rows)
+    refuse_rows(np.abs(numbers) > LARGEST, f"{name} is beyond {LARGEST:g}", file_rows)
     return numbers
 
 
-def read_weights(sample_weight: Any, rows: int, name: str = "sample_weight") -> np.ndarray | None:
+def read_weights(
+    sample_weight: Any, rows: int, name: str = "sample_weight", file_rows: np.ndarray | None = None
+) -> np.ndarray | None:
     """Return a weight for each row, or `None` if none are given. One number stands for every row."""
     if sample_weight is None:
         return None
-    weights = read_numbers(np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight, rows, name)
-    refuse_rows(weights < 0, f"{name} is negative")
+    given = np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    weights = read_numbers(given, rows, name, file_rows)
+    refuse_rows(weights < 0, f"{name} is negative", file_rows)
     return weights
 
 
@@ -47,11 +50,19 @@ def require_some_weight(total: float) -> None:
         raise ValueError("every sample weight is zero; at least one must be positive")
 
 
-def refuse_rows(wrong: np.ndarray, problem: str, advice: str = "") -> None:
-    """Raise a ValueError that locates the `wrong` rows, if there are any."""
+def refuse_rows(wrong: np.ndarray, problem: str, file_rows: np.ndarray | None = None, advice: str = "") -> None:
+    """Raise a ValueError that locates the `wrong` rows, if there are any.
+
+    Where they are some of a file's rows, `file_rows` has their numbers there, from 1.
+    """
     if wrong.any():
-        where = f"in {np.count_nonzero(wrong)} of {len(wrong)} rows, first at position {wrong.argmax()}"
-        raise ValueError(f"{problem} {where}{advice}")
+        first = f"at position {wrong.argmax()}" if file_rows is None else f"in row {file_rows[wrong.argmax()]}"
+        raise ValueError(f"{problem} in {np.count_nonzero(wrong)} of {len(wrong)} rows, first {first}{advice}")
+
+
+def require_counts(numbers: np.ndarray, name: str = "y", file_rows: np.ndarray | None = None) -> None:
+    """Refuse a target that the Poisson loss cannot take."""
+    refuse_rows(numbers < 0, f"{name} is negative", file_rows, "; the Poisson loss is for counts and rates")
 
 
 def looks_numeric(y: Any) -> bool:

@@ -89,6 +89,32 @@ def test_what_does_not_go_together_gets_one_line(gpuevo_command, table, options,
     assert message in err
 
 
+@pytest.mark.parametrize(
+    ("column", "value", "message"),
+    [
+        ("w", -1, "the weight 'w' is negative"),
+        ("w", np.nan, "the weight 'w' is missing (NaN)"),
+        ("claims", -1, "the target 'claims' is negative"),
+    ],
+)
+def test_a_bad_number_is_located_in_the_file_though_rows_are_left_out(gpuevo_command, tmp_path, column, value, message):
+    frame = X.assign(claims=PRICES.abs().mask(X.index < 2), w=WEIGHTS)
+    frame.loc[4, column] = value
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    err = gpuevo_command("tree", tmp_path / "rows.csv", "--target", "claims", "--weight", "w", "--loss", "poisson")[2]
+    assert f"{message} in 1 of 398 rows, first in row 5" in err
+
+
+@pytest.mark.filterwarnings("default")
+def test_evaluate_warns_of_a_target_that_the_model_tests(gpuevo_command, tmp_path):
+    model = random_tree(0, schema_of(X, X.ties))
+    assert X.columns.get_loc("ties") in model.used_columns
+    gpuevo.save(model, tmp_path / "model.json")
+    X.to_csv(tmp_path / "rows.csv", index=False)
+    status, _, err = gpuevo_command("evaluate", tmp_path / "model.json", tmp_path / "rows.csv", "--target", "ties")
+    assert (status, "the model tests 'ties'" in err) == (0, True)
+
+
 @pytest.mark.parametrize("make", [random_tree, random_rules])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_measures_of_classes_are_scikit_learns(gpuevo_command, tmp_path, make, classes):
@@ -117,7 +143,9 @@ def test_evaluate_leaves_out_rows_without_a_label_and_refuses_a_new_class(gpuevo
     gpuevo.save(random_tree(0, schema_of(X, LABELS)), model)
     X.assign(label=LABELS.mask(X.index < 7)).to_csv(rows, index=False)
     status, out, err = gpuevo_command("evaluate", model, rows, "--target", "last")
-    assert (status, err, "accuracy on 393 given rows" in out) == (0, "left out 7 of 400 rows, with no label\n", True)
+    assert (status, err, "accuracy on 393 test rows" in out) == (0, "left out 7 of 400 rows, with no label\n", True)
+    X.assign(label=LABELS.mask(X.index < 7), w=np.where(X.index == 9, -1, 1)).to_csv(rows, index=False)
+    assert "first in row 10" in gpuevo_command("evaluate", model, rows, "--target", "label", "--weight", "w")[2]
     X.assign(label=LABELS.mask(X.index < 7, "new")).to_csv(rows, index=False)
     assert "holds 'new', but the model's classes" in gpuevo_command("evaluate", model, rows, "--target", "label")[2]
     gpuevo.save(random_itemsets(0, 3), model)

@@ -37,6 +37,7 @@ class Task(NamedTuple):
     Attributes:
         X: The feature columns of the rows that have a label.
         y: The target column of those rows.
+        file_rows: Their numbers in the file, from 1.
         classes: The distinct values of `y`; none if it is a quantity.
         labels: Each row's index into `classes`, or 0.
         weights: The column of weights, as numbers.
@@ -48,6 +49,7 @@ class Task(NamedTuple):
 
     X: pd.DataFrame
     y: pd.Series
+    file_rows: np.ndarray
     classes: np.ndarray
     labels: np.ndarray
     weights: pd.Series | None
@@ -99,14 +101,16 @@ def build_task(
         for flag, names in (("--drop", drop), ("--categorical", categorical), ("--keep", keep))
     )
     rows, y = _labelled_rows(frame, target)
+    file_rows = np.flatnonzero(frame[target].notna()) + 1
     if is_quantity(y):
-        y = pd.Series(read_numbers(y, len(y), f"the target {target!r}"), y.index, name=target)
+        y = pd.Series(read_numbers(y, len(y), f"the target {target!r}", file_rows), y.index, name=target)
         classes, labels = np.empty(0), np.zeros(len(y), np.uint8)
     else:
         classes, labels = as_labels(y, len(y), f"the target {target!r}")
     weights = None
     if weight is not None:
-        weights = pd.Series(read_weights(rows[weight], len(y), f"the weight {weight!r}"), y.index, name=weight)
+        values = read_weights(rows[weight], len(y), f"the weight {weight!r}", file_rows)
+        weights = pd.Series(values, y.index, name=weight)
         rows = rows.drop(columns=weight)
     sampled = _sample_indices(len(rows))
     sample = rows.iloc[sampled]
@@ -116,7 +120,7 @@ def build_task(
     messages = [f"left out column {name!r}, {each.advice}" for name, each in exclusions.items()]
     X = rows.drop(columns=[target, *left_out])
     categorical = [name for name in categorical if name not in left_out]
-    task = Task(X, y, classes, labels, weights, categorical, left_out, messages, [])
+    task = Task(X, y, file_rows, classes, labels, weights, categorical, left_out, messages, [])
     _check_learnable(task)
 
     # A column that gives a quantity away also gives away which tenth of the rows it is in.

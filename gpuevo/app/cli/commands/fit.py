@@ -145,12 +145,15 @@ def _fit_tree(
     outputs = {"--save": save, "--checkpoint": flags["checkpoint"], "--plot": plot}
     check_outputs(outputs, flags["file"], flags["labels"])
     from gpuevo.app.cli.splitting import is_quantity, may_be_quantity
+    from gpuevo.tables.targets import require_counts
 
     for_number = loss in (LossName.squared_error, LossName.poisson)
     undecided = loss == LossName.auto and flags["class_weight"] is None
     if for_number and flags["class_weight"] is not None:
         raise ValueError(f"--class-weight is for classes, and --loss {loss} for a number; weight rows with --weight")
     task = _read_task(flags, lambda y: for_number or (undecided and is_quantity(y, test_size)))
+    if loss == LossName.poisson:  # the estimator would see only the training rows
+        require_counts(task.y.to_numpy(), f"the target {task.y.name!r}", task.file_rows)
     if len(task.classes) and undecided and may_be_quantity(task.y):
         task.summary.append("these numbers are taken as classes; if they are a quantity, give --loss squared_error")
     set_up_jax()

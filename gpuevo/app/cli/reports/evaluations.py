@@ -1,5 +1,6 @@
 """What `gpuevo evaluate` does: read rows whose truth is known, and report on a saved model."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,13 @@ def report_evaluation(
     """Print how well `model` predicts the column `target` of `file`."""
     wanted = {"--target": target} | ({} if weight is None else {"--weight": weight})
     model, X, frame, (target, *weight_column) = read_model_rows(model, file, reading, wanted)
+    if target in (model.schema.columns[index].name for index in model.used_columns):
+        warnings.warn(f"--target: the model tests {target!r}, so that is not what it predicts", stacklevel=2)
     decimal, description = frame.attrs["decimal"], f"the target {target!r}"
     if model.schema.numeric_target:
         truth = read_numbers_in(frame[target], decimal, f"{description} held numbers in training")
         known = ~np.isnan(truth)
-        truth = read_numbers(truth[known], known.sum(), description)
+        truth = read_numbers(truth[known], known.sum(), description, np.flatnonzero(known) + 1)
     else:
         truth = _labels(frame[target], model.schema, description)
         truth = truth[known := truth >= 0]
@@ -36,14 +39,14 @@ def report_evaluation(
     weights = None
     for name in weight_column:
         weights = read_numbers_in(frame[name], decimal, f"the weight {name!r} must hold numbers")[known]
-        weights = read_weights(weights, len(weights), f"the weight {name!r}")
+        weights = read_weights(weights, len(weights), f"the weight {name!r}", np.flatnonzero(known) + 1)
         require_some_weight(np.sum(weights))  # type: ignore[arg-type]
 
     measured, weight = measure(model, Judged(X[known], truth, weights)), next(iter(weight_column), None)
     figures = {"model": str(model), "target": target, "weight": weight}
     if classes := model.schema.classes.tolist():
         figures |= {"classes": classes, "majority_class": classes[majority_class(model)]}
-    text = f"{model_text(model, measured, 'given')}\n\n{measures_text(model, {'given': measured}, weight)}"
+    text = f"{model_text(model, measured, 'test')}\n\n{measures_text(model, {'test': measured}, weight)}"
     print_result(text, figures | measured, as_json)
 
 

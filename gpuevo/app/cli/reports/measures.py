@@ -160,7 +160,7 @@ def measures_text(model: Model, parts: dict[str, dict[str, Any]], weight: str | 
 
 def _number_lines(name: str, part: dict[str, Any]) -> list[str]:
     def beside_constant(measure: str, constant: str) -> str:
-        return f"{format_rounded(part[measure])}  (training mean: {format_rounded(part[constant])})"
+        return f"{format_rounded(part[measure])}  (predicting the mean: {format_rounded(part[constant])})"
 
     r2 = "undefined" if part["r2"] is None else f"{part['r2']:.4f}"
     error = beside_constant("mean_absolute_error", "constant_absolute_error")
@@ -176,7 +176,8 @@ def _class_lines(name: str, part: dict[str, Any], labels: list[str]) -> list[str
         lines.append(f"{name} AUC{'' if len(labels) == 2 else ', each class against the rest'}: {part['auc']:.4f}")
     if part["log_loss"] is not None:
         measure = "log-loss, weighted by class" if "cost" in part else "log-loss"
-        lines.append(f"{name} {measure}: {part['log_loss']:.4f}  (training shares: {part['constant_log_loss']:.4f})")
+        baseline = f"predicting the classes' shares: {part['constant_log_loss']:.4f}"
+        lines.append(f"{name} {measure}: {part['log_loss']:.4f}  ({baseline})")
     recalls = {label: recall for label, recall in zip(labels, part["recall"], strict=True) if recall is not None}
     if len(labels) <= MAX_CONFUSION_CLASSES:
         lines.append(f"{name} recall: " + ", ".join(f"{label} {recall:.2%}" for label, recall in recalls.items()))
