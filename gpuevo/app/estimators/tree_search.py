@@ -31,7 +31,8 @@ from gpuevo.trees.operators import Mutation
 GENERATIONS_PER_LEAF = 8  # at one limit
 STAGE_GENERATIONS = 30, 250  # but within these bounds
 FOLD_SHARE = 0.4  # of those generations, on a fold
-BREEDER_LEAVES = 16  # with so many leaves, the breeders are the root of the children; with fewer, more
+FRONT_LEAVES, FRONT_GENERATIONS = 6, 120  # on all rows, a stage of so many leaves or more lasts at least so long
+BREEDER_LEAVES = 8  # with so many leaves, the breeders are the root of the children; with fewer, more
 FEWEST_BREEDERS = 0.75  # times that root
 HEAT = 0.65  # a stage's temperature, over what each of the last leaves gained in the stage before
 COLUMN_SWEEPS = 25  # in a wide table, a stage lasts until surveys have met each column about so often
@@ -147,7 +148,7 @@ class _Growth:
         losses, source, name = self._losses, ALL_ROWS, ALL_ROWS
 
         def fittest(source: str, name: str, limit: int) -> list[Any]:
-            algorithm, generations = self._at(limit, losses, alpha), self._generations(limit)
+            algorithm, generations = self._at(limit, losses, alpha), self._front_generations(limit)
             if name == EXTENDED:
                 algorithm = dataclasses.replace(algorithm, mutation=ONLY_SPLITS, crossover_rate=0, temperature=0)
                 generations = min(generations, limit)
@@ -157,7 +158,7 @@ class _Growth:
             loss = 1 - float(fitness[best]) - 2 * float(algorithm.alpha) * (size - 1)
             return [genomes.paths[best, :size].tolist(), genomes.counts[best, :size].tolist(), loss]
 
-        with search.stage("growing", sum(map(self._generations, self._limits))):
+        with search.stage("growing", sum(map(self._front_generations, self._limits))):
             for limit in self._limits:
                 if search.must_stop(GROWTH_SHARE):
                     break
@@ -223,9 +224,14 @@ class _Growth:
         self._search.store_result(name, result)
         return result
 
-    def _generations(self, limit: int) -> int:
+    def _front_generations(self, limit: int) -> int:
+        """Return how many generations a stage on all rows has. Its tree may be the one that the user picks."""
+        return self._generations(limit, FRONT_GENERATIONS if limit >= FRONT_LEAVES else 0)
+
+    def _generations(self, limit: int, at_least: int = 0) -> int:
         """Return how many generations a stage has."""
-        usual = min(int(np.clip(GENERATIONS_PER_LEAF * limit, *STAGE_GENERATIONS)), ceil_div(self._effort.cooling, 2))
+        wanted = int(np.clip(max(GENERATIONS_PER_LEAF * limit, at_least), *STAGE_GENERATIONS))
+        usual = min(wanted, ceil_div(self._effort.cooling, 2))
         sweeps = COLUMN_SWEEPS * len(self._training.schema.columns) // survey_size(self._training.data)
         return max(usual, min(sweeps, self._effort.generations) if limit == self._limits[0] else 0)
 
