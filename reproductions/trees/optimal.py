@@ -11,8 +11,8 @@ from gpuevo import trees
 from reproductions.public_data import benchmark_table, data_file, numeric_table
 from reproductions.records import arguments, record, timed
 
-# Mean squared errors that pystreed proved on every threshold.
-REGRESSION_OPTIMA = {"airfoil-2": 28.603782, "airfoil-3": 22.293522, "concrete-2": 141.958272}
+# The lowest mean squared errors on any thresholds, by exhaustive search. For airfoil-3, pystreed gives 22.293522.
+REGRESSION_OPTIMA = {"airfoil-2": 28.603782, "airfoil-3": 22.291331, "concrete-2": 141.958272}
 
 
 def regress(case: str, seeds: int) -> dict[str, object]:
