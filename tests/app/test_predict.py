@@ -229,3 +229,16 @@ def test_predicting_imports_neither_jax_nor_scikit_learn():
     done = python("-c", script + "; cli.main()", "predict", TREE, ROWS, JAX_PLATFORMS="none")
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines() == ["prediction", *pd.read_csv(ROWS).tree, "False"]
+
+
+@pytest.mark.filterwarnings("always:column .* has no value")
+@pytest.mark.parametrize("column", ["real", "colour"])
+@pytest.mark.parametrize(("rows", "filled", "warned"), [(20, 0, True), (20, 1, False), (19, 0, False)])
+def test_a_tested_column_without_any_value_is_named(column, rows, filled, warned, command):
+    table = pd.read_csv(ROWS, dtype=str, keep_default_na=False)
+    table = table[table[column] != ""].head(rows).reset_index(drop=True)
+    table.loc[filled:, column] = ""
+    table.to_csv("rows.csv", index=False)
+    status, out, err = command("predict", TREE, "rows.csv")
+    assert (status, len(out.splitlines())) == (0, rows + 1)
+    assert (f"column {column!r} has no value in any of the {rows} rows" in err) == warned

@@ -20,6 +20,8 @@ from gpuevo.tables.schema import Schema
 from gpuevo.tables.spellings import find_categories
 from gpuevo.text import format_list
 
+SUSPICIOUSLY_EMPTY = 20  # rows; in a shorter file, a column may well have no value
+
 
 class ModelRows(NamedTuple):
     """A file as a model reads it."""
@@ -48,6 +50,10 @@ def read_model_rows(model: Any, file: Path, reading: dict[str, Any], others: dic
     if notice:
         print_status(notice)
     tested = {column.name: _as_training_type(frame[name], column, frame.attrs["decimal"]) for column, name in sources}
+    for column, name in sources:
+        if len(frame) >= SUSPICIOUSLY_EMPTY and pd.isna(tested[column.name]).all():
+            message = f"column {name!r} has no value in any of the {len(frame):,} rows, but the model tests it"
+            warnings.warn(message, stacklevel=1)
     X = pd.DataFrame(tested, copy=False) if tested else frame
     return ModelRows(dataclasses.replace(model, schema=dataclasses.replace(schema, named=True)), X, frame, found)
 
