@@ -17,7 +17,7 @@ from gpuevo.bitmaps.quantizing import Quantized, rounded
 from gpuevo.bitmaps.table import Rows, Table, Tests
 from gpuevo.engine.hosts import failing_together, gather_from_hosts, host_number
 from gpuevo.engine.sharding import from_shards, local_devices, on_mesh, replicate
-from gpuevo.engine.sizes import ceil_div, power_of_two
+from gpuevo.engine.sizes import ceil_div, power_of_two, power_of_two_below
 from gpuevo.tables.columns import MAX_CODES
 from gpuevo.tables.encoding import Encoded
 from gpuevo.tables.targets import WEIGHT
@@ -105,7 +105,7 @@ def _shared_test_count(encoded: Encoded, rows: int, positions: int, columns: int
     counts = np.diff(encoded.first_tests)
     continuous = (counts > rows // 2) & (rows > layout.MIN_ROWS)
     filled = np.where(continuous, np.clip(counts * positions // rows, counts, np.maximum(counts, MAX_CODES)), counts)
-    usual = min(columns * power_of_two(positions + 1) // 2, SMALL_INDEX // power_of_two(positions // 8))
+    usual = min(columns * power_of_two_below(positions), SMALL_INDEX // power_of_two(positions // 8))
     return power_of_two(int(filled.sum()) + 1, max(usual, MIN_TESTS))
 
 

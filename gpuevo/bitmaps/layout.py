@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuevo.engine.sizes import ceil_div, power_of_two, round_up
+from gpuevo.engine.sizes import ceil_div, power_of_two, power_of_two_below, round_up
 
 # Smaller tables are padded up to these, so that all of scikit-learn's estimator checks share one compiled program.
 MIN_ROWS, MIN_COLUMNS, MIN_CLASSES, MIN_TESTS = 1024, 16, 4, 1024
@@ -46,7 +46,7 @@ def block_shape(rows: int, classes: int, columns: int, pad: bool) -> tuple[int, 
 
     def block_for(words: int) -> int:
         # Each class wastes up to a block; this keeps that near a sixteenth of the rows.
-        return min(power_of_two(words // (16 * classes) + 1, 2) // 2, LARGEST_BLOCK)
+        return min(power_of_two_below(words // (16 * classes)) or 1, LARGEST_BLOCK)
 
     def needed(block: int) -> int:
         return words + block * (classes if block > 1 else padded_classes(classes))

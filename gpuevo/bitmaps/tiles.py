@@ -9,14 +9,14 @@ import jax.numpy as jnp
 from jax import lax
 
 from gpuevo.bitmaps.packing import extent
-from gpuevo.engine.sizes import ceil_div, power_of_two
+from gpuevo.engine.sizes import ceil_div, power_of_two_below
 
 MIN_TILE, MIN_TILES, MAX_TILES = 512, 4, 32  # words in a tile, and tiles in a table that is worth cutting
 
 
 def tile_count(words: int, blocks: int) -> int:
     """Return into how many equal tiles of whole blocks the rows are cut."""
-    tiles = math.gcd(blocks, min(power_of_two(words // MIN_TILE + 1, 2) // 2, MAX_TILES))
+    tiles = math.gcd(blocks, min(power_of_two_below(words // MIN_TILE) or 1, MAX_TILES))
     return tiles if tiles >= MIN_TILES else 1
 
 

@@ -18,3 +18,8 @@ def round_up(value: int, multiple: int) -> int:
 def power_of_two(least: int, floor: int = 1) -> int:
     """Return the first power of two that is at least `least` and at least `floor`."""
     return 1 << (max(least, floor) - 1).bit_length()
+
+
+def power_of_two_below(most: int) -> int:
+    """Return the last power of two that is at most `most`, or 0 if there is none."""
+    return power_of_two(most + 1) // 2

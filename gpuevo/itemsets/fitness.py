@@ -15,7 +15,7 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from gpuevo.engine.sharding import ROW_AXIS
-from gpuevo.engine.sizes import ceil_div, power_of_two, round_up
+from gpuevo.engine.sizes import ceil_div, power_of_two, power_of_two_below, round_up
 from gpuevo.itemsets.exact.projections import Projections
 
 Measured = TypeVar("Measured")
@@ -184,7 +184,7 @@ def _assemble(
 def in_blocks(measure: Callable[..., Measured], matrix: UtilityMatrix, *itemsets: jax.Array) -> Measured:
     """Apply `measure` to as many rows of the arrays `itemsets` at a time as keeps its temporaries small."""
     cells, count = len(matrix.weight) if matrix.places is None else matrix.digits.size, len(itemsets[0])
-    block = max(power_of_two(matrix.block_cells // max(cells, 1) + 1) // 2, MIN_BLOCK_ITEMSETS)
+    block = max(power_of_two_below(matrix.block_cells // max(cells, 1)), MIN_BLOCK_ITEMSETS)
     if count <= block:
         return measure(*itemsets)
     padded = [jnp.pad(each, ((0, -count % block), (0, 0))).reshape(-1, block, each.shape[1]) for each in itemsets]

@@ -9,7 +9,7 @@ from gpuevo.engine.checks import UNLIMITED
 from gpuevo.engine.hosts import gather_from_hosts, host_number
 from gpuevo.engine.memory import format_bytes
 from gpuevo.engine.sharding import from_shards, local_devices, on_mesh, replicate
-from gpuevo.engine.sizes import power_of_two, round_up
+from gpuevo.engine.sizes import power_of_two, power_of_two_below, round_up
 from gpuevo.itemsets.evolution.baskets import Baskets
 from gpuevo.itemsets.exact.projections import Projections, merged_with_rows, renumbered, unpruned
 from gpuevo.itemsets.exact.twu import sum_by_item, twu
@@ -112,5 +112,5 @@ def _whole_shape(
             f"these transactions need a memory_budget of at least {format_bytes(needed)}, and it is "
             f"{format_bytes(budget, up=False)}; raise it, or raise the threshold"
         )
-    block_cells = min(power_of_two((budget - resident) // (2 * CELL_BYTES) + 1) // 2, BLOCK_CELLS)
+    block_cells = min(power_of_two_below((budget - resident) // (2 * CELL_BYTES)), BLOCK_CELLS)
     return MatrixShape(rows, width, None if dense else entries, digit_bits, digits, block_cells)

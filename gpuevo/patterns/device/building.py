@@ -14,7 +14,7 @@ from jax.sharding import Mesh
 
 from gpuevo.engine.hosts import gather_from_hosts, host_number, spans_hosts
 from gpuevo.engine.sharding import from_shards, local_devices, replicate
-from gpuevo.engine.sizes import ceil_div, power_of_two, round_up
+from gpuevo.engine.sizes import ceil_div, power_of_two, power_of_two_below, round_up
 from gpuevo.patterns.device.series import GROUPS, PERIODS, TILE, Rows, Sample, Series, eligible_statistics
 from gpuevo.patterns.language import WINDOWS
 from gpuevo.patterns.panel import Panel
@@ -46,7 +46,7 @@ def plan_layout(panel: Panel, horizon: int, max_lag: int, mesh: Mesh | None) -> 
     """Choose cells and periods. Series that share their dates get cells that share them too."""
     calendars, rows, series = zip(*gather_from_hosts(mesh, (panel.calendar, len(panel), len(panel.names))), strict=True)
     calendar, host = np.unique(np.concatenate(calendars)), host_number(mesh)
-    cell = power_of_two(int(np.clip(max(2 * horizon, sum(rows) / TARGET_CELLS), *CELL_LENGTHS)) + 1) // 2
+    cell = power_of_two_below(int(np.clip(max(2 * horizon, sum(rows) / TARGET_CELLS), *CELL_LENGTHS)))
     period = round_up(max(2 * horizon, ceil_div(len(calendar), PERIODS)), cell)
     day = np.searchsorted(calendar, panel.calendar).astype(np.int32)[panel.day]
     offsets = day[panel.starts[:-1]] % cell
