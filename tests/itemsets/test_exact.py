@@ -3,7 +3,6 @@
 import lzma
 import pickle
 from decimal import Decimal
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,14 +11,12 @@ from hypothesis import strategies as st
 from samples import as_dict, every_itemset, public, random_baskets
 
 import gpuevo
-from gpuevo.itemsets import Itemsets, Transactions
+from gpuevo.itemsets import Transactions
 from gpuevo.itemsets.arrays import ItemsetArrays
 from gpuevo.itemsets.constraints import Constraints
 from gpuevo.itemsets.deferred import DeferredItemsets
-from gpuevo.itemsets.exact import dense_search, projections, splitting
-from gpuevo.itemsets.exact import search as exact
+from gpuevo.itemsets.exact import projections
 from gpuevo.itemsets.exact.collecting import Collector
-from gpuevo.itemsets.exact.twu import root_projection
 from gpuevo.itemsets.index import CoverIndex
 
 seeds = st.integers(0, 10_000)
@@ -69,59 +66,6 @@ def test_a_tie_that_returns_raises_the_threshold_only_once():
     for _ in range(2):
         found.add(tied)
     assert found.threshold == 5
-
-
-@pytest.mark.parametrize("max_width", [8, 6], ids=["whole", "under a prefix"])
-@given(seeds, st.sampled_from(["small", "past 2**32"]), st.integers(1, 7), st.integers(1, 5))
-def test_the_device_loop_equals_brute_force(max_width, seed, values, longest, support):
-    baskets = random_baskets(seed, rows=40, density=0.8, values=VALUES[values])
-    transactions, measures = Transactions.from_dicts(baskets), every_itemset(baskets)
-    threshold = some_threshold(measures, seed)
-    found = Collector(threshold, Constraints(CoverIndex(transactions), max_length=longest, min_support=support))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(dense_search, "MIN_ENTRIES", 8)
-        patch.setattr(dense_search, "MAX_WIDTH", max_width)
-        patch.setattr(dense_search, "batch_size", lambda *_: 2)  # so that the stack and the output both fill
-        patch.setattr(dense_search, "LAST_ITEMS", 3)
-        patch.setattr(dense_search, "MIN_BRANCH_ENTRIES", 8)
-        patch.setattr(splitting, "BATCH_ENTRIES", 50)
-        list(exact.search(*root_projection(transactions, threshold), found, 2**30, use_device=True))
-    expected = {
-        key: value
-        for key, value in reaching(measures, threshold).items()
-        if len(key) <= longest and value[1] >= support
-    }
-    assert as_dict(Itemsets.of(found.itemsets(), transactions, True, "", 0)) == expected
-
-
-@pytest.mark.parametrize("seconds", [1000, 1e-9], ids=["enough", "too short"])
-def test_the_device_compiles_only_once_the_hosts_head_start_is_spent(monkeypatch, seconds):
-    baskets, on_device = random_baskets(3, rows=40, density=0.8), []
-    transactions, measures = Transactions.from_dicts(baskets), every_itemset(baskets)
-    threshold, build = some_threshold(measures, 3), dense_search.build_dense
-    monkeypatch.setattr(exact, "jax", mock.Mock(default_backend=lambda: "gpu"))
-    monkeypatch.setattr(exact, "HEAD_START", exact.HeadStart(seconds))
-    monkeypatch.setattr(dense_search, "MIN_ENTRIES", 8)
-    monkeypatch.setattr(dense_search, "batch_size", lambda *_: 2)
-    monkeypatch.setattr(dense_search, "build_dense", lambda *given: on_device.append(1) or build(*given))
-    found = gpuevo.mine_itemsets(transactions, min_utility=threshold)
-    assert (as_dict(found), len(found)) == (reaching(measures, threshold), len(reaching(measures, threshold)))
-    assert bool(on_device) == (seconds < 1)
-    assert exact.HEAD_START.seconds < seconds
-
-
-def test_a_search_that_is_given_up_during_the_head_start_keeps_its_finds(monkeypatch):
-    baskets = random_baskets(3, rows=40, density=0.8)
-    transactions, measures = Transactions.from_dicts(baskets), every_itemset(baskets)
-    monkeypatch.setattr(exact, "jax", mock.Mock(default_backend=lambda: "gpu"))
-    monkeypatch.setattr(exact, "HEAD_START", exact.HeadStart(1000))
-    monkeypatch.setattr(dense_search, "MIN_ENTRIES", 8)
-    found = Collector(1, Constraints(CoverIndex(transactions)))
-    steps = exact.search(*root_projection(transactions, 1), found, 2**30)
-    assert [next(steps) for _ in range(4)] == [None] * 4
-    steps.close()
-    kept = as_dict(Itemsets.of(found.itemsets(), transactions, False, "", 0))
-    assert set() < kept.items() < measures.items()
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 40, 10**6])

@@ -6,6 +6,7 @@ from gpuevo.itemsets.arrays import ItemsetArrays
 from gpuevo.itemsets.constraints import Constraints
 from gpuevo.itemsets.deferred import ALL, DeferredItemsets, Packed
 
+STEP_ENTRIES = 2**12  # a step takes about as long as so many entries do, however small its batch
 TRIM_AT = 1.5  # times `top_k`: trimming copies all that stays, so it waits until it drops a good share
 
 
@@ -16,7 +17,7 @@ class Collector:
         threshold: The utility that a further itemset must reach, in units of the last decimal.
         count: The number of itemsets held.
         total_length: The items in all the itemsets ever added.
-        work: The entries that the host has searched for it, which measures time without a clock.
+        work: The time spent on it, without a clock: as the entries that the host would search in that time.
         is_full: Whether it has dropped any, since `top_k` were better.
         timeline: Clock readings, and the count at each.
     """
@@ -41,7 +42,8 @@ class Collector:
         self._hold([piece], total_length)
 
     def take_over(self, other: "Collector") -> None:
-        """Add all that `other`, of the same threshold and constraints, holds."""
+        """Add all that `other` holds, which has the same constraints and `top_k`, and no lower a threshold."""
+        self.threshold, self.is_full = max(self.threshold, other.threshold), self.is_full or other.is_full
         self._hold(other._pieces, other.total_length)
 
     def deferred(self) -> DeferredItemsets:

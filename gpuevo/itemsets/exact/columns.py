@@ -13,12 +13,14 @@ import numpy as np
 from gpuevo.itemsets.arrays import ItemsetArrays
 from gpuevo.itemsets.deferred import Packed
 from gpuevo.itemsets.exact.collecting import Collector
-from gpuevo.itemsets.exact.projections import Extensions, Projections
+from gpuevo.itemsets.exact.projections import Extensions, Projections, as_original
 
 WIDTHS = (8, 16, 32, 63)  # projections are grouped by these, so that narrow ones do not pay for a wide one's columns
 MIN_DENSITY = 0.3  # below this, lists of entries are the smaller form
 MIN_ENTRIES = 2**11  # in a group; for fewer, a step for each column costs more than it saves
 BATCH_CELLS = 2**18  # in a batch's matrix. A checkpoint's position counts batches, so it depends on these constants.
+
+Sizes = np.ndarray | int  # of many projections, or of one
 
 
 class Origins(NamedTuple):
@@ -26,6 +28,14 @@ class Origins(NamedTuple):
 
     prefixes: np.ndarray  # (origins, length)
     items: np.ndarray  # (origins, width): the item of each column
+
+    def items_of(self, origin: np.ndarray, taken: np.ndarray) -> np.ndarray:
+        """Return the items of some itemsets, concatenated. `taken` has each one's columns, as little-endian bits."""
+        width = self.items.shape[1]
+        items = np.take(np.hstack(self), origin, axis=0)
+        kept = items >= 0
+        kept[:, -width:] &= np.unpackbits(taken.view(np.uint8), axis=1, count=width, bitorder="little").view(bool)
+        return items.ravel()[np.flatnonzero(kept)]
 
 
 class Columns(NamedTuple):
@@ -42,14 +52,18 @@ class Columns(NamedTuple):
 WEIGHT, BASE, BOUND = range(3)  # the merged transactions; the prefix's utility; and that with all positive others
 
 
+def suit(entries: Sizes, rows: Sizes, widths: Sizes, room: Sizes) -> np.ndarray:
+    """Return which projections of these sizes are better searched here. The bound ignores the `room` for items."""
+    return (entries >= MIN_DENSITY * rows * widths) & (widths <= np.minimum(room, WIDTHS[-1])) & (rows > 0)
+
+
 def narrow_groups(batch: Projections, extended: Extensions, max_length: int) -> list[np.ndarray]:
     """Return groups of the nodes that are better searched here, each as a boolean for every node."""
     nodes = len(batch.prefixes)
     widths, rows = (np.bincount(each, minlength=nodes) for each in (extended.node, batch.node))
     entries = np.bincount(batch.node, np.diff(batch.starts()), nodes)
-    # The bound here ignores `max_length`.
-    suits = (entries >= MIN_DENSITY * rows * widths) & (batch.prefix_lengths() + widths <= max_length) & (rows > 0)
-    groups = (suits & (np.searchsorted(WIDTHS, widths) == index) for index in range(len(WIDTHS)))
+    narrow = suit(entries, rows, widths, max_length - batch.prefix_lengths())
+    groups = (narrow & (np.searchsorted(WIDTHS, widths) == index) for index in range(len(WIDTHS)))
     return [group for group in groups if entries[group].sum() >= MIN_ENTRIES]
 
 
@@ -60,7 +74,7 @@ def as_columns(batch: Projections, extended: Extensions, group: np.ndarray, orig
     width = int(ranks[own].max()) + 1
     items = np.full((numbers[-1] + 1, width), -1, np.int32)
     items[numbers[extended.node[own]], ranks[own]] = originals[extended.item[own]]
-    prefixes = np.where(batch.prefixes[group] < 0, -1, originals[batch.prefixes[group]]).astype(np.int32)
+    prefixes = as_original(batch.prefixes[group], originals)
 
     kept = own[extended.of_entry]
     columns, part = ranks[extended.of_entry[kept]], batch.only(kept)
@@ -126,11 +140,12 @@ def _in_batches(whole: Columns) -> Iterator[Columns]:
     """Return `whole`, in parts if it is large. The iterator lets go of each, so that the memory goes with the last."""
     count = whole.values.size // BATCH_CELLS + 1
     cuts = np.unique(np.searchsorted(whole.starts, np.linspace(0, len(whole.mask), count + 1)))
-    parts = [_part(whole, first, stop) for first, stop in zip(cuts[-2::-1], cuts[:0:-1], strict=True)]
+    parts = [part(whole, first, stop) for first, stop in zip(cuts[-2::-1], cuts[:0:-1], strict=True)]
     return (parts.pop() for _ in range(len(parts)))
 
 
-def _part(batch: Columns, first: int, stop: int) -> Columns:
+def part(batch: Columns, first: int, stop: int) -> Columns:
+    """Return the nodes from `first` up to `stop`."""
     nodes, rows = (
         slice(first, stop),
         slice(batch.starts[first], batch.starts[stop] if stop < len(batch.starts) else None),
@@ -146,9 +161,4 @@ def _lengths(origins: Origins, origin: np.ndarray, taken: np.ndarray) -> np.ndar
 def _decode(
     origins: Origins, origin: np.ndarray, taken: np.ndarray, lengths: np.ndarray, units: np.ndarray, support: np.ndarray
 ) -> ItemsetArrays:
-    width = origins.items.shape[1]
-    bits = np.unpackbits(taken.astype("<u8")[:, None].view(np.uint8), axis=1, count=width, bitorder="little")
-    items = np.take(np.hstack(origins), origin, axis=0)
-    kept = items >= 0
-    kept[:, -width:] = bits
-    return ItemsetArrays(lengths, items.ravel()[np.flatnonzero(kept)], units, support)
+    return ItemsetArrays(lengths, origins.items_of(origin, taken.astype("<u8")[:, None]), units, support)

@@ -84,6 +84,11 @@ def as_itemsets(prefixes: np.ndarray, originals: np.ndarray) -> ItemsetArrays:
     return ItemsetArrays.unmeasured(np.count_nonzero(present, axis=1), originals[prefixes[present]])
 
 
+def as_original(prefixes: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    """Return `prefixes`, padded as they are, with item i called `originals[i]`."""
+    return np.where(prefixes < 0, -1, originals[prefixes]).astype(np.int32)
+
+
 def unpruned(transactions: Transactions) -> Projections:
     """Return the projection of the empty prefix."""
     zeros = np.zeros(len(transactions), np.int64)
@@ -180,18 +185,29 @@ def _hash(values: np.ndarray) -> np.ndarray:
     return words ^ (words >> np.uint64(29))
 
 
+def heads_of(batch: Projections, extended: Extensions, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the *heads*, the entries that give a `chosen` extension's child a row, and how many follow each."""
+    remaining = batch.starts()[1:][batch.row] - np.arange(len(batch.row)) - 1
+    heads = np.flatnonzero(chosen[extended.of_entry] & (remaining > 0))
+    return heads, remaining[heads]
+
+
 def children(batch: Projections, extended: Extensions, chosen: np.ndarray, max_entries: int) -> Iterator[Projections]:
     """Yield the projections of the `chosen` extensions, in batches of about `max_entries`."""
-    remaining = batch.starts()[1:][batch.row] - np.arange(len(batch.row)) - 1
-    entries = np.flatnonzero(chosen[extended.of_entry] & (remaining > 0))
-    owners = extended.of_entry[entries]
-    sizes = sum_by_group(owners, remaining[entries], len(chosen))
+    heads, remaining = heads_of(batch, extended, chosen)
+    owners = extended.of_entry[heads]
+    sizes = sum_by_group(owners, remaining, len(chosen))
     pieces = ((np.cumsum(sizes) - sizes) // max_entries)[owners]
     for piece in np.unique(pieces):
-        heads = entries[pieces == piece]
-        parents, node = np.unique(extended.of_entry[heads], return_inverse=True)
-        row = np.repeat(np.arange(len(heads)), remaining[heads])
-        sources, prefixes = ranges(heads + 1, remaining[heads]), extended.prefixes(batch, parents)
-        rows = batch.row[heads]
-        base = batch.base[rows] + batch.units[heads]
-        yield Projections(prefixes, node, base, batch.weight[rows], row, batch.item[sources], batch.units[sources])
+        own = np.flatnonzero(pieces == piece)
+        yield projected(batch, extended, heads[own], remaining[own], ranges(heads[own] + 1, remaining[own]))
+
+
+def projected(
+    batch: Projections, extended: Extensions, heads: np.ndarray, lengths: np.ndarray, entries: np.ndarray
+) -> Projections:
+    """Return the children that have a row for each of `heads`, of the next `lengths[i]` of `entries`."""
+    parents, node = np.unique(extended.of_entry[heads], return_inverse=True)
+    rows, row = batch.row[heads], np.repeat(np.arange(len(heads)), lengths)
+    prefixes, base = extended.prefixes(batch, parents), batch.base[rows] + batch.units[heads]
+    return Projections(prefixes, node, base, batch.weight[rows], row, batch.item[entries], batch.units[entries])

@@ -1,23 +1,23 @@
 """Exact search: every itemset is either measured or ruled out by a bound.
 
-Large dense projections go to the device, and narrow ones to `columns`. The rest are split by their next item, many
-at a time, until they are one of those or done; that keeps sparse data sparse.
+Projections are split by their next item, many at a time, which keeps sparse data sparse. Narrow, dense ones go to
+`columns`. A GPU prunes the `pairs` of large splits, and searches dense projections whole: large ones alone, and the
+nodes of `columns` in `packs`.
 """
 
 import dataclasses
 import itertools
-import time
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from gpuevo.itemsets.exact import columns, dense_search, plain_splitting, splitting
-from gpuevo.itemsets.exact.collecting import Collector
-from gpuevo.itemsets.exact.projections import Projections, renumbered
+from gpuevo.itemsets.exact import columns, dense_loop, dense_search, packs, pairs, plain_splitting, splitting
+from gpuevo.itemsets.exact.collecting import STEP_ENTRIES, Collector
+from gpuevo.itemsets.exact.projections import Projections
 
-STEP_ENTRIES = 2**12  # a step takes about as long as so many entries do, however small its batch
+HEAD_START_WORK = 2**25  # about 2 s, where compiling takes 3 to 6
 
 
 class Position(NamedTuple):
@@ -34,22 +34,23 @@ class Position(NamedTuple):
 
 @dataclasses.dataclass
 class HeadStart:
-    """The seconds that the host may still spend on projections that suit the device, whose program must first compile.
+    """The `Collector.work` that the host may still spend on projections that suit the device, which must first compile.
 
     A process has one. So a single quick search never waits for the compiler, and many searches lose this much at most.
     """
 
-    seconds: float
+    work: int
 
 
 class _Device(NamedTuple):
-    """The terms on which dense projections go to the device."""
+    """The terms on which work goes to the device."""
 
     budget: int
     head_start: HeadStart
+    prunes_pairs: bool
 
 
-HEAD_START = HeadStart(2.0)  # compiling takes 3 to 6 s
+HEAD_START = HeadStart(HEAD_START_WORK)
 
 
 def search(
@@ -67,19 +68,21 @@ def search(
         originals: Each of its items' original number.
         collector: Takes the itemsets, and holds the threshold and the constraints.
         budget: The most device memory to take, in bytes.
-        use_device: Whether dense projections go to the device. By default they do unless it is a CPU, where merged
-            projections beat matmuls, or the host finishes them within its `HeadStart`.
+        use_device: Whether the device takes what suits it. By default it does unless it is a CPU, where merged
+            projections beat matmuls, or the host finishes within its `HeadStart`.
         position: One that was yielded under the same threshold, budget and `use_device`. Only the rest is searched.
 
     Yields:
         Whenever the search could be given up: between batches its position, and otherwise `None`.
     """
-    # Which of the top k tie for the last place depends on the order of the search, and so must not depend on a clock.
-    head_start = HEAD_START if use_device is None and collector.top_k is None else HeadStart(0)
-    use_device = jax.default_backend() != "cpu" if use_device is None else use_device
+    # Which of the top k tie for the last place depends on the order of the search, which earlier ones must not change.
+    head_start = HEAD_START if collector.top_k is None else HeadStart(HEAD_START_WORK)
     sink = Collector(collector.threshold, collector.constraints) if position and position.batches else collector
-    root = splitting.with_required_items(root, originals, sink)
-    yield from _depth_first(root, originals, collector, _Device(budget, head_start) if use_device else None, position)
+    root, device = splitting.with_required_items(root, originals, sink), None
+    if jax.default_backend() != "cpu" if use_device is None else use_device:
+        is_sparse = len(originals) >= dense_loop.MAX_WIDTH
+        device = _Device(budget, HeadStart(0) if use_device else head_start, is_sparse and pairs.pay(root, budget))
+    yield from _depth_first(root, originals, collector, device, position)
 
 
 def _depth_first(
@@ -100,37 +103,66 @@ def _depth_first(
         taken[-1] += 1
         sink, is_plain = ignored if to_replay else collector, len(stack) < plain_depths
         if isinstance(batch, columns.Columns):
+            if device and not to_replay and _goes_in_packs(batch, collector, device):
+                for pack in packs.as_packs(batch):
+                    yield from dense_search.search(pack, collector, device.budget)
+                yield Position(list(taken), plain_depths)
+                continue
             collector.work += STEP_ENTRIES + len(batch.mask)
             stack.append(columns.decide_column(batch, sink))
         else:
             collector.work += STEP_ENTRIES + len(batch.item)
             batch = plain_splitting.narrowed(batch, sink) if is_plain else splitting.narrowed(batch, originals, sink)
             if device and (is_plain or not collector.constraints.concern_covers):
-                least = dense_search.MIN_ENTRIES if is_plain or len(stack) == 1 else dense_search.MIN_BRANCH_ENTRIES
-                batch = yield from _search_dense(batch, originals, None if to_replay else collector, device, least)
-            stack.append(plain_splitting.split(batch, sink) if is_plain else splitting.split(batch, originals, sink))
+                dense = _large_and_dense(batch, collector, device.budget, is_plain, is_root=len(stack) == 1)
+                batch = yield from _search_dense(batch, dense, originals, None if to_replay else collector, device)
+            if is_plain:
+                stack.append(plain_splitting.split(batch, sink))
+            else:
+                stack.append(splitting.split(batch, originals, sink, bool(device and device.prunes_pairs)))
         taken.append(0)
         yield None if to_replay else Position(list(taken), plain_depths)
 
 
-def _search_dense(
-    batch: Projections, originals: np.ndarray, collector: Collector | None, device: _Device, min_entries: int
-) -> Generator[None, None, Projections]:
-    """Search on the device the projections that suit it, and return the rest. With no `collector`, only skip them."""
-    done = np.zeros(len(batch.prefixes), bool)
-    sizes = np.bincount(batch.node, np.diff(batch.starts()), len(done))
-    for node in np.flatnonzero(sizes >= min_entries):
-        single = batch.only_nodes(np.arange(len(done)) == node)
+def _goes_in_packs(batch: columns.Columns, collector: Collector, device: _Device) -> bool:
+    """Return whether the device takes `batch`. If the head start keeps it on the host, that is charged for it."""
+    if device.head_start.work > 0:
+        device.head_start.work -= STEP_ENTRIES + len(batch.mask)
+        return False
+    return packs.suit(batch, collector.threshold, device.budget)
+
+
+def _large_and_dense(
+    batch: Projections, collector: Collector, budget: int, is_plain: bool, is_root: bool
+) -> Iterator[tuple[Projections, np.ndarray]]:
+    """Yield each projection that the device searches in a matrix of its own size, with its items."""
+    least = dense_search.MIN_ENTRIES if is_plain or is_root else dense_search.MIN_BRANCH_ENTRIES
+    sizes = np.bincount(batch.node, np.diff(batch.starts()), len(batch.prefixes))
+    for node in np.flatnonzero(sizes >= least):
+        single = batch.only_nodes(np.arange(len(sizes)) == node)
         items = np.flatnonzero(np.bincount(single.item))
-        if dense_search.suits(single, len(items), device.budget):
-            done[node] = True
-            if collector is None or (yield from _finished_on_host(single, originals, collector, device.head_start)):
-                continue
-            single = single if len(items) == len(originals) else renumbered(single, items, len(originals))
-            dense, prefix = dense_search.build_dense(single, len(items)), batch.prefixes[node]
-            prefix = originals[prefix[prefix >= 0]]
-            yield from dense_search.search(dense, prefix, originals[items], collector, device.budget)
-    return batch.only_nodes(~done)
+        if dense_search.suits(single, len(items), budget) and not (
+            dense_search.has_losses(single)  # the searches that wrote plain positions left those to the host
+            if is_plain
+            else packs.will_serve(single, items, collector.constraints.max_length)
+        ):
+            yield single, items
+
+
+def _search_dense(
+    batch: Projections,
+    dense: Iterator[tuple[Projections, np.ndarray]],
+    originals: np.ndarray,
+    collector: Collector | None,
+    device: _Device,
+) -> Generator[None, None, Projections]:
+    """Search the `dense` projections of `batch`, and return the rest. With no `collector`, only skip them."""
+    left = np.ones(len(batch.prefixes), bool)
+    for single, items in dense:
+        left[single.node[0]] = False
+        if collector and not (yield from _finished_on_host(single, originals, collector, device.head_start)):
+            yield from dense_search.search(dense_search.as_branches(single, items, originals), collector, device.budget)
+    return batch.only_nodes(left)
 
 
 def _finished_on_host(
@@ -140,16 +172,17 @@ def _finished_on_host(
 
     `collector` gets the finds unless the device is to search for them again: so also if the search is given up.
     """
-    if head_start.seconds <= 0:
+    if head_start.work <= 0:
         return False
-    trial, deadline = Collector(collector.threshold, collector.constraints), time.perf_counter() + head_start.seconds
+    trial = Collector(collector.threshold, collector.constraints, collector.top_k)
     try:
         for _ in _depth_first(projection, originals, trial, None, None):
-            head_start.seconds = deadline - time.perf_counter()
-            if head_start.seconds <= 0:
+            head_start.work, collector.work, trial.work = head_start.work - trial.work, collector.work + trial.work, 0
+            if head_start.work <= 0:
                 return False
             yield
+            trial.threshold = max(trial.threshold, collector.threshold)
     finally:
-        if head_start.seconds > 0:
+        if head_start.work > 0:
             collector.take_over(trial)
     return True
