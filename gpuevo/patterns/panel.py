@@ -75,12 +75,15 @@ class Panel:
         is_new = [one != other for one, other in itertools.pairwise(self.names)]
         return np.cumsum([0, *is_new], dtype=np.int32)[self.series]
 
+    @property
+    def by_date(self) -> np.ndarray:
+        """The rows in order of date."""
+        return np.argsort(self.day.astype(np.min_scalar_type(len(self.calendar))), kind="stable")
+
     @functools.cached_property
     def cross_sections(self) -> list[np.ndarray]:
         """The rows of each date, as lines of matrices that `len(self)` pads. Dates of a like size share a matrix."""
-        by_date = np.append(
-            np.argsort(self.day.astype(np.min_scalar_type(len(self.calendar))), kind="stable"), len(self)
-        )
+        by_date = np.append(self.by_date, len(self))
         counts, matrices = np.bincount(self.day), []
         starts, size_class = np.cumsum(counts) - counts, np.ceil(2 * np.log2(counts))
         for each in np.unique(size_class):

@@ -14,6 +14,7 @@ from gpuevo.engine.hosts import failing_together, gather_from_hosts
 from gpuevo.engine.memory import MemoryBudget, budget_bytes, format_bytes
 from gpuevo.engine.precision import in_32_bits
 from gpuevo.engine.sharding import rows_mesh
+from gpuevo.patterns.device import table_ranks
 from gpuevo.patterns.device.building import build_series, plan_layout, sample_size
 from gpuevo.patterns.device.ranks import joined, rank_columns, ranked_columns
 from gpuevo.patterns.device.series import TILE, Series
@@ -137,8 +138,9 @@ def put_on_devices(
     positions = sum(gather_from_hosts(mesh, int(layout.spans.sum())))
     budget = budget_bytes(memory_budget, mesh)
     schema = _within_budget(schema, positions, eligible, budget, fixed)
+    ranks = None if schema.ranked and table_ranks.suit(panel, mesh) else rank_columns(everyone, own, schema)
     with jax.set_mesh(None):
-        return build_series(panel, outcomes, rank_columns(everyone, own, schema), schema, layout, budget, mesh), schema
+        return build_series(panel, outcomes, ranks, schema, layout, budget, mesh), schema
 
 
 def _varying_columns(panel: Panel, excluded: list[str], mesh: Mesh | None) -> tuple[dict[str, float], tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""The ranks that a search may use. They are worked out on the host, since a date's series lie on many devices."""
+"""The ranks that a search may use. The host works them out, unless `table_ranks` does."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -52,12 +52,17 @@ def joined(panel: Panel, mesh: Mesh | None) -> tuple[Panel, slice]:
     return whole, slice(firsts[host], firsts[host + 1])
 
 
+def host_threads() -> ThreadPoolExecutor:
+    """Return a pool for work on whole columns, during which NumPy lets go of Python's lock."""
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS))
+
+
 def rank_columns(panel: Panel, own: slice, schema: Schema) -> list[np.ndarray]:
     """Return the device's columns of ranks on the `own` rows: `(rows,)` if its views are windows, or else all views."""
     if not schema.ranked:
         return []
     _ = panel.cross_sections, panel.age  # before the threads, which would each work them out
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:  # NumPy lets go of Python's lock
+    with host_threads() as pool:
         return [each for number in range(len(schema.ranked)) for each in _ranks_of(number, panel, own, schema, pool)]
 
 
