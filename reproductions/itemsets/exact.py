@@ -13,6 +13,7 @@ from gpuevo.itemsets import Itemsets, Transactions
 from gpuevo.itemsets.constraints import Constraints
 from gpuevo.itemsets.exact import search as exact
 from gpuevo.itemsets.exact.collecting import Collector
+from gpuevo.itemsets.exact.top_k import Root
 from gpuevo.itemsets.exact.twu import root_projection
 from gpuevo.itemsets.index import CoverIndex
 from reproductions.itemsets import spmf
@@ -25,19 +26,20 @@ def read(name: str) -> tuple[Transactions, float]:
     return timed(gpuevo.read_transactions, database_file(name))
 
 
+def search(root: Root, threshold: int, constraints: Constraints, use_device: bool) -> Collector:
+    """Search with the device from the start, or without it."""
+    found = Collector(threshold, constraints)
+    list(exact.search(*root, found, budget_bytes(None), use_device))
+    return found
+
+
 def time_case(known: Any, options: argparse.Namespace) -> dict[str, Any]:
     (transactions, reading), threshold = read(known.dataset), known.min_utility
     prepared, preparing = timed(root_projection, transactions, threshold)
 
-    def search() -> tuple[Collector, float]:
-        found = Collector(threshold, Constraints(CoverIndex(transactions)))
-        steps = exact.search(*prepared, found, budget_bytes(None), use_device=jax.default_backend() != "cpu")
-        first_step = timed(next, steps)[1]  # for dense data on a GPU, building the matrices and sending them
-        list(steps)
-        return found, first_step
-
-    runs = [timed(search) for _ in range(options.repeats)]
-    (collector, _), _ = runs[-1]
+    constraints, on_gpu = Constraints(CoverIndex(transactions)), jax.default_backend() != "cpu"
+    runs = [timed(search, prepared, threshold, constraints, on_gpu) for _ in range(options.repeats)]
+    collector, _ = runs[-1]
     found, decoding = timed(lambda: Itemsets.of(collector.itemsets(), transactions, True, "", 0))
     figures = {
         "itemsets": len(found),
@@ -46,9 +48,10 @@ def time_case(known: Any, options: argparse.Namespace) -> dict[str, Any]:
         "prepare_seconds": preparing,
         "first_search_seconds": runs[0][1],
         "search_seconds": min(seconds for _, seconds in runs),
-        "of_which_first_step": min(first_step for (_, first_step), _ in runs),
         "decode_seconds": decoding,
     }
+    if on_gpu:
+        figures["host_search_seconds"] = timed(search, prepared, threshold, constraints, False)[1]
     if options.spmf_jar and transactions.units.min() >= 0:
         efim = spmf.run(options.spmf_jar, "EFIM", transactions, threshold, time_limit=options.peer_limit)
         ours = dict(zip(found.itemsets(range(len(found.names))), found.finds.units.tolist(), strict=True))
