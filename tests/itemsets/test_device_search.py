@@ -123,7 +123,7 @@ def test_the_device_drops_the_pairs_that_the_host_would():
         )
 
     with taking("pairs"):
-        pruned = list(pairs.pruned_children(root, extended, everything, rows, originals, collector, 30))
+        pruned = list(pairs.PairPruning().children(root, extended, everything, rows, originals, collector, 30))
     assert 0 < len(expected.item) < before / 2
     assert entries(pruned) == entries([expected])
 

@@ -19,7 +19,7 @@ from gpuevo.engine.sizes import ceil_div, power_of_two
 from gpuevo.itemsets.arrays import ranges
 from gpuevo.itemsets.exact.bounds import RowBounds
 from gpuevo.itemsets.exact.collecting import STEP_ENTRIES, Collector
-from gpuevo.itemsets.exact.projections import Extensions, Projections, heads_of, projected
+from gpuevo.itemsets.exact.projections import Extensions, Projections, children, heads_of, projected
 
 # A checkpoint's position counts batches, so it depends on these constants.
 MIN_ROOT_PAIRS = 2**22  # the host prunes fewer before the program has compiled
@@ -52,30 +52,35 @@ class _Heads(NamedTuple):
     last_in: jax.Array  # see `RowBounds`
 
 
-def pay(root: Projections, budget: int) -> bool:
-    """Return whether a search of this database is large enough to prune its pairs on the device."""
-    return budget >= MIN_BUDGET and int(np.square(np.diff(root.starts())).sum()) >= 2 * MIN_ROOT_PAIRS
+class PairPruning:
+    """One search's use of the device. The root's split decides whether it has any, so a replay decides alike."""
 
+    def __init__(self) -> None:
+        self._is_on: bool | None = None
 
-def pruned_children(
-    batch: Projections,
-    extended: Extensions,
-    chosen: np.ndarray,
-    rows: RowBounds,
-    originals: np.ndarray,
-    collector: Collector,
-    max_entries: int,
-) -> Iterator[Projections] | None:
-    """Return what `children` does, less items that they cannot take; or `None` if they have too few pairs for that.
+    def children(
+        self,
+        batch: Projections,
+        extended: Extensions,
+        chosen: np.ndarray,
+        rows: RowBounds,
+        originals: np.ndarray,
+        collector: Collector,
+        max_entries: int,
+    ) -> Iterator[Projections]:
+        """Return what `projections.children` does; if they have enough pairs, without items that they cannot take.
 
-    The items of each prefix must be in the order of their extensions, as `reordered` leaves them.
-    """
-    heads, remaining = heads_of(batch, extended, chosen)
-    if remaining.sum() < MIN_PAIRS:
-        return None
-    by_child = np.argsort(extended.of_entry[heads], kind="stable")
-    pruner = _Pruner(batch, extended, rows, originals, collector)
-    return pruner.batches(heads[by_child], remaining[by_child], max_entries)
+        The items of each prefix must be in the order of their extensions, as `reordered` leaves them.
+        """
+        if self._is_on is not False:
+            heads, remaining = heads_of(batch, extended, chosen)
+            self._is_on = self._is_on or bool(remaining.sum() >= MIN_ROOT_PAIRS)
+            if self._is_on and remaining.sum() >= MIN_PAIRS:
+                child = extended.of_entry[heads]
+                by_child = np.argsort(child.astype(np.min_scalar_type(len(chosen))), kind="stable")
+                pruner = _Pruner(batch, extended, rows, originals, collector)
+                return pruner.batches(heads[by_child], remaining[by_child], max_entries)
+        return children(batch, extended, chosen, max_entries)
 
 
 class _Pruner:
@@ -98,12 +103,12 @@ class _Pruner:
         """Yield the children with these `heads`, which are sorted by child, in batches of about `max_entries`."""
         node, child = self._extended.node, self._extended.of_entry[heads]
         first_heads = np.append(np.flatnonzero(np.diff(child, prepend=-1)), len(heads))
-        children = child[first_heads[:-1]]
-        first_cells = np.append(0, np.cumsum(np.searchsorted(node, node[children], "right") - children - 1))
+        extension = child[first_heads[:-1]]
+        first_cells = np.append(0, np.cumsum(np.searchsorted(node, node[extension], "right") - extension - 1))
         first_pairs = np.append(0, np.cumsum(remaining))[first_heads]
-        cells = np.repeat(first_cells[:-1] - children - 1, np.diff(first_heads))
+        cells = np.repeat(first_cells[:-1] - extension - 1, np.diff(first_heads))
         limits, first = ((first_heads, HEADS), (first_pairs, PAIRS), (first_cells, CELLS)), 0
-        while first < len(children):
+        while first < len(extension):
             stop = min(int(np.searchsorted(starts, starts[first] + most, "right")) for starts, most in limits) - 1
             own = slice(first_heads[first], first_heads[max(stop, first + 1)])
             if stop == first:  # one child is too large for a call, and is left to the host

@@ -28,6 +28,8 @@ class Projections(NamedTuple):
 
     def only(self, kept: np.ndarray) -> "Projections":
         """Return the entries where `kept` is true, and the rows that still have any."""
+        if len(kept) and kept.all() and np.count_nonzero(self.row[1:] != self.row[:-1]) + 1 == len(self.node):
+            return self
         entries = np.flatnonzero(kept)
         row = self.row[entries]
         first = np.append(True, row[1:] != row[:-1])[: len(row)]

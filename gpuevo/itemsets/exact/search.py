@@ -47,7 +47,7 @@ class _Device(NamedTuple):
 
     budget: int
     head_start: HeadStart
-    prunes_pairs: bool
+    pruning: pairs.PairPruning | None
 
 
 HEAD_START = HeadStart(HEAD_START_WORK)
@@ -80,8 +80,9 @@ def search(
     sink = Collector(collector.threshold, collector.constraints) if position and position.batches else collector
     root, device = splitting.with_required_items(root, originals, sink), None
     if jax.default_backend() != "cpu" if use_device is None else use_device:
-        is_sparse = len(originals) >= dense_loop.MAX_WIDTH
-        device = _Device(budget, HeadStart(0) if use_device else head_start, is_sparse and pairs.pay(root, budget))
+        is_sparse, is_plain = len(originals) >= dense_loop.MAX_WIDTH, position and position.plain_depths
+        pruning = pairs.PairPruning() if is_sparse and budget >= pairs.MIN_BUDGET and not is_plain else None
+        device = _Device(budget, HeadStart(0) if use_device else head_start, pruning)
     yield from _depth_first(root, originals, collector, device, position)
 
 
@@ -119,7 +120,7 @@ def _depth_first(
             if is_plain:
                 stack.append(plain_splitting.split(batch, sink))
             else:
-                stack.append(splitting.split(batch, originals, sink, bool(device and device.prunes_pairs)))
+                stack.append(splitting.split(batch, originals, sink, device.pruning if device else None))
         taken.append(0)
         yield None if to_replay else Position(list(taken), plain_depths)
 

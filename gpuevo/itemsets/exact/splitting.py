@@ -7,8 +7,9 @@ import numpy as np
 
 from gpuevo.itemsets.arrays import ranges
 from gpuevo.itemsets.constraints import Constraints
-from gpuevo.itemsets.exact import bounds, columns, pairs
+from gpuevo.itemsets.exact import bounds, columns
 from gpuevo.itemsets.exact.collecting import Collector
+from gpuevo.itemsets.exact.pairs import PairPruning
 from gpuevo.itemsets.exact.projections import (
     Extensions,
     Projections,
@@ -63,10 +64,12 @@ def narrowed(batch: Projections, originals: np.ndarray, collector: Collector) ->
     return batch
 
 
-def split(batch: Projections, originals: np.ndarray, collector: Collector, prune_pairs: bool) -> Iterator[Batch]:
+def split(
+    batch: Projections, originals: np.ndarray, collector: Collector, pruning: PairPruning | None
+) -> Iterator[Batch]:
     """Give `collector` each prefix with one more item, and return batches of the nodes that are left to search.
 
-    With `prune_pairs`, the device narrows those first.
+    With `pruning`, the device narrows those first.
     """
     if not len(batch.item):
         return iter(())
@@ -89,8 +92,9 @@ def split(batch: Projections, originals: np.ndarray, collector: Collector, prune
         collector.add(extended.itemsets(batch, found, originals)._replace(units=units[found], support=support))
     has_room = reported & (batch.prefix_lengths() + 1 < constraints.max_length)[extended.node]
     chosen = has_room & (bounds.subtree_bounds(batch, extended, rows) >= collector.threshold)
-    pruned = prune_pairs and pairs.pruned_children(batch, extended, chosen, rows, originals, collector, BATCH_ENTRIES)
-    return itertools.chain(narrow, pruned or children(batch, extended, chosen, BATCH_ENTRIES))
+    if pruning is None:
+        return itertools.chain(narrow, children(batch, extended, chosen, BATCH_ENTRIES))
+    return itertools.chain(narrow, pruning.children(batch, extended, chosen, rows, originals, collector, BATCH_ENTRIES))
 
 
 def _within_lengths(batch: Projections, collector: Collector) -> Projections:
