@@ -13,7 +13,7 @@ from jax.sharding import Mesh, PartitionSpec
 from gpuevo.bitmaps.packing import pack, popcount, unpack
 from gpuevo.engine.evolve import checked_mask
 from gpuevo.engine.fitness import rounded_product
-from gpuevo.engine.fusion import fused_sums
+from gpuevo.engine.fusion import fused_sum, fused_sums
 from gpuevo.engine.precision import traced_in_32_bits
 from gpuevo.engine.random import mix_bits
 from gpuevo.engine.sharding import on_each_device, rows_spec, sum_over_devices
@@ -189,7 +189,7 @@ def cover_totals(cover: jax.Array, block_class: jax.Array, block_sums: jax.Array
     def on_cpu(cover: jax.Array, sums: jax.Array) -> jax.Array:
         """A CPU vectorises only long sums, and multiplies integer matrices far faster than it reduces them."""
         if block >= LONG_BLOCK:
-            return jnp.add(*fused_sums(*jnp.split(by_block(cover), 2, axis=-1))) @ sums.T
+            return fused_sum(by_block(cover)) @ sums.T
         if columns > FEW_COLUMNS:
             return by_block(cover).sum(axis=-1) @ sums.T
         by_word = lax.optimization_barrier(jnp.repeat(sums, block, axis=1))

@@ -15,6 +15,11 @@ def fused_sums(*terms: jax.Array) -> tuple[jax.Array, ...]:
     return lax.reduce(terms, zeros, lambda one, other: tuple(map(lax.add, one, other)), (terms[0].ndim - 1,))
 
 
+def fused_sum(terms: jax.Array) -> jax.Array:
+    """Sum one array along its last axis, of even length, without storing it: as `fused_sums` of its halves."""
+    return jnp.add(*fused_sums(*jnp.split(terms, 2, axis=-1)))
+
+
 def stored(arrays: T) -> T:
     """Return a pytree of `arrays`, worked out once and kept in memory."""
     return lax.platform_dependent(arrays, cpu=_barrier_on_cpu, default=lax.optimization_barrier)

@@ -16,7 +16,7 @@ from gpuevo.engine.precision import in_32_bits
 from gpuevo.engine.sharding import rows_mesh
 from gpuevo.patterns.device import table_ranks
 from gpuevo.patterns.device.building import build_series, plan_layout, sample_size
-from gpuevo.patterns.device.ranks import joined, rank_columns, ranked_columns
+from gpuevo.patterns.device.ranks import host_threads, joined, rank_columns, ranked_columns
 from gpuevo.patterns.device.series import TILE, Series
 from gpuevo.patterns.gaps import cut_at_gaps
 from gpuevo.patterns.panel import Panel, as_panel
@@ -129,7 +129,8 @@ def put_on_devices(
         raise ValueError("the processes' panels have different columns, or were prepared with different arguments")
     question = schema.question
     everyone, own = joined(panel, mesh) if schema.ranked or question.is_cross_sectional else (panel, slice(None))
-    with failing_together(mesh):
+    with failing_together(mesh), host_threads() as pool:
+        pool.submit(lambda: panel.day)  # for the layout, meanwhile
         outcomes = question.eligible_outcomes(everyone)[own]
         for name in schema.columns:
             panel.column_name(name)  # raises if it is missing

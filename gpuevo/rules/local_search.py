@@ -13,7 +13,7 @@ from gpuevo.bitmaps.sampling import sample_bitmaps
 from gpuevo.bitmaps.splitting import SplitTarget, best_test
 from gpuevo.bitmaps.table import Table
 from gpuevo.engine.fitness import rounded_product
-from gpuevo.engine.fusion import fused_sums
+from gpuevo.engine.fusion import fused_sum
 from gpuevo.engine.pytrees import tree_where
 from gpuevo.engine.random import categorical, expand_uniform
 from gpuevo.rules.genome import Genome, conditions, length
@@ -80,7 +80,7 @@ def rule_gain(
     fixed, broken = (jnp.where(side, counts * context.class_weight, 0).sum() for side in (own, ~own))
     used = conditions(table, literals)
     cost = context.price * (used + SECOND_BOUND * ((literals > 0).sum() - used))
-    support = sum(fused_sums(*jnp.split(popcount(covered & context.reaching), 2)))
+    support = fused_sum(popcount(covered & context.reaching))
     allowed = (used > 0) & (used <= context.max_conditions) & (support >= context.min_rows)
     return RuleGain(fixed, broken, jnp.where(allowed, fixed - broken - cost, -jnp.inf))
 

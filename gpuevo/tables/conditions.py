@@ -31,10 +31,9 @@ class Range:
         return self.low is not None and self.high is not None and self.low >= self.high
 
     def holds(self, values: np.ndarray) -> np.ndarray:
-        # float64 scalars, or NumPy would round the bounds to a float32 column's precision.
-        inside = values <= np.float64(math.inf if self.high is None else self.high)
+        inside = values <= _comparable(math.inf if self.high is None else self.high, values)
         if self.low is not None:
-            inside &= values > np.float64(self.low)
+            inside &= values > _comparable(self.low, values)
         return inside | np.isnan(values) if self.missing else inside
 
     def negated(self) -> "Range":
@@ -126,3 +125,12 @@ def simplified_given(condition: Condition, known: Condition) -> Condition:
     listed = not passing.inverted and (not condition.inverted or len(passing.codes) <= len(failing.codes))
     shorter = passing if listed else failing.negated()
     return shorter if shorter.codes else condition
+
+
+def _comparable(bound: float, values: np.ndarray) -> np.floating:
+    """Return a scalar that parts `values` as `bound` does. NumPy would round a Python float to the nearest float32."""
+    if values.dtype != np.float32:
+        return np.float64(bound)
+    with np.errstate(over="ignore", under="ignore"):  # rounded down, which is faster than widening every value
+        nearest = np.float32(bound)
+        return nearest if float(nearest) <= bound else np.nextafter(nearest, np.float32(-np.inf))
