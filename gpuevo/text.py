@@ -55,6 +55,11 @@ def format_rounded(value: float, spread: float = 0.0) -> str:
     return format_number(round(value, max(3 - math.floor(math.log10(finest)), 0 if abs(value) < 1e15 else -400)))
 
 
+def format_count(count: int, noun: str) -> str:
+    """Return a count of things whose plural ends in s, like "1 row" or "2,000 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def format_list(values: Sequence[Any], limit: int = 12) -> str:
     """Return the first few of `values` for an error message."""
     rest = f" and {len(values) - limit} more" if len(values) > limit else ""

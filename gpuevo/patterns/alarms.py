@@ -19,7 +19,8 @@ class Detection(NamedTuple):
         precision: The share of the matches that it follows.
         recall: The share of those rows that match.
         f1: The harmonic mean of the two.
-        lead_time: The mean number of rows by which the first true alarm comes before the event begins.
+        lead_time: The mean number of rows by which the first true alarm comes before the event begins; negative
+            if it comes after.
         alarms: The alarms.
         false_alarms: Those that are false.
     """
@@ -49,11 +50,11 @@ def detections(
     firsts = np.flatnonzero((np.diff(matches, prepend=-2) > 1) | (panel.age[matches] == 0))
     is_true, raised = np.logical_or.reduceat(is_hit, firsts), matches[firsts]
 
-    # A true alarm warns of the spell of the event that its first hit lies in. One that comes late has a lead of 0.
+    # A true alarm warns of the spell of the event that its first hit lies in. A late one's lead is negative.
     first_hits = matches[is_hit][np.searchsorted(matches[is_hit], raised[is_true])] + question.horizon
     onsets = np.flatnonzero(occurs & ((panel.age == 0) | ~np.roll(occurs, 1)))
     warned, earliest = np.unique(onsets[np.searchsorted(onsets, first_hits, "right") - 1], return_index=True)
-    leads = np.maximum(warned - raised[is_true][earliest], 0)
+    leads = warned - raised[is_true][earliest]
 
     def by_group(indices: np.ndarray, weights: np.ndarray | None = None) -> list[int]:
         return np.bincount(groups[indices], weights, groups[-1] + 1).astype(int).tolist()

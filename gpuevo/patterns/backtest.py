@@ -11,7 +11,7 @@ from gpuevo.patterns.matching import evaluate
 from gpuevo.patterns.panel import Panel, format_date
 from gpuevo.patterns.question import Question
 from gpuevo.patterns.statistics import long_run_variance
-from gpuevo.text import format_columns
+from gpuevo.text import format_columns, format_count
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -132,7 +132,8 @@ def backtest(matched: np.ndarray, period: np.ndarray, panel: Panel, question: Qu
         )
     side = "long" if question.direction == "up" else "short"
     entry = "each earning its value" if prices is None else f"from the {question.entry.replace('_', ' ')}"
-    return Backtest(dates, *figures, f"{side} for {question.horizon} rows, {entry}, at a cost of {question.cost:g}")  # type: ignore[call-arg, arg-type]
+    terms = f"{side} for {format_count(question.horizon, 'row')}, {entry}, at a cost of {question.cost:g}"
+    return Backtest(dates, *figures, terms)  # type: ignore[call-arg, arg-type]
 
 
 def _entry_prices(panel: Panel, question: Question) -> tuple[np.ndarray, np.ndarray | None]:

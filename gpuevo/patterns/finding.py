@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from gpuevo.patterns import pandas_code, reporting, sql
 from gpuevo.patterns.alarms import Detection, detections
 from gpuevo.patterns.backtest import Backtest, backtest
+from gpuevo.patterns.exports import Export
 from gpuevo.patterns.gaps import cut_at_gaps
 from gpuevo.patterns.language import Binary, Expression
 from gpuevo.patterns.matching import truth_values
@@ -168,7 +169,7 @@ class Finding:
         Returns:
             The source of a module whose `predict(panel)` gives a Boolean for each row of a frame.
         """
-        return pandas_code.to_python({"prediction": with_where(self)}, self.question.max_gap, alone=True)
+        return pandas_code.to_python(export_of({"prediction": self}), alone=True)
 
     def to_sql(
         self, dialect: str | None = None, *, table: str = "panel", series: str | None = "series", date: str = "date"
@@ -184,7 +185,7 @@ class Finding:
         Returns:
             A query that gives each row's series and date, and as `prediction` 1 if it matches and otherwise 0.
         """
-        return sql.to_sql({"prediction": with_where(self)}, self.question.max_gap, dialect, table, series, date)
+        return sql.to_sql(export_of({"prediction": self}), dialect, table, series, date)
 
     def plot(self, axes: Any = None) -> Any:
         """Plot the mean path after a match beside the baseline.
@@ -251,6 +252,13 @@ def with_where(finding: Finding) -> Expression:
     """Return the condition that `predict` evaluates."""
     where = finding.question.where
     return finding.pattern if where is None else Binary("and", where, finding.pattern)
+
+
+def export_of(findings: Mapping[str, Finding]) -> Export:
+    """Return what is needed to export `findings` of one search, under these names."""
+    first, *_ = findings.values()
+    patterns = {name: with_where(finding) for name, finding in findings.items()}
+    return Export(patterns, first.question.max_gap, first.reader.conventions if first.reader else None)
 
 
 def panel_of(finding: Finding, given: Any) -> Panel:

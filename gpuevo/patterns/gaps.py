@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpuevo.patterns.panel import Panel, format_date
-from gpuevo.text import format_number
+from gpuevo.text import format_count, format_number
 
 LONG_GAP = 20  # usual steps
 MAX_HOLIDAY = np.timedelta64(7, "D")  # a shorter gap that all series share is a night or a weekend
@@ -81,7 +81,8 @@ def warn_of_gaps(panel: Panel, stacklevel: int) -> None:
             for row in after[np.argsort(-gaps, kind="stable")[:NAMED_GAPS]]
         )
         warnings.warn(
-            f"lags, windows and the horizon cross a long gap as one row: {named} ({len(gaps):,} such gaps in all); "
+            f"lags, windows and the horizon cross a long gap as one row: {named} "
+            f"({format_count(len(gaps), 'such gap')} in all); "
             "--max-gap (max_gap=) ends a series at a longer gap than it is given",
             stacklevel=stacklevel + 1,
         )

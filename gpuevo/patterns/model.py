@@ -11,8 +11,17 @@ import numpy as np
 
 from gpuevo.patterns import pandas_code, reporting, sql
 from gpuevo.patterns.backtest import Backtest
-from gpuevo.patterns.finding import Finding, Reader, backtest_of, panel_of, read_for, report_lines, sought, with_where
-from gpuevo.patterns.language import Expression
+from gpuevo.patterns.exports import Export
+from gpuevo.patterns.finding import (
+    Finding,
+    Reader,
+    backtest_of,
+    export_of,
+    panel_of,
+    read_for,
+    report_lines,
+    sought,
+)
 from gpuevo.patterns.panel import format_date
 from gpuevo.patterns.question import Question
 from gpuevo.patterns.splits import Split
@@ -143,7 +152,7 @@ class Patterns(Sequence[Finding]):
         Returns:
             The source of a module whose `predict(panel)` gives a frame with the columns `pattern_1` and so on.
         """
-        return pandas_code.to_python(self._exported, self.question.max_gap, alone=False)
+        return pandas_code.to_python(self._exported, alone=False)
 
     def to_sql(
         self, dialect: str | None = None, *, table: str = "panel", series: str | None = "series", date: str = "date"
@@ -159,7 +168,7 @@ class Patterns(Sequence[Finding]):
         Returns:
             A query that gives each row's series and date, and 1 or 0 as `pattern_1` and so on.
         """
-        return sql.to_sql(self._exported, self.question.max_gap, dialect, table, series, date)
+        return sql.to_sql(self._exported, dialect, table, series, date)
 
     @property
     def holds(self) -> bool:
@@ -217,10 +226,10 @@ class Patterns(Sequence[Finding]):
         return self.split or (None if self.test_from is None else Split(self.test_from))
 
     @property
-    def _exported(self) -> dict[str, Expression]:
+    def _exported(self) -> Export:
         if not self:
             raise ValueError("there is no pattern to export")
-        return {f"pattern_{number}": with_where(finding) for number, finding in enumerate(self, 1)}
+        return export_of({f"pattern_{number}": finding for number, finding in enumerate(self, 1)})
 
     def _finding(self, number: int, purpose: str) -> Finding:
         if not -len(self) <= number < len(self):

@@ -1,10 +1,8 @@
 """Patterns as Python source that needs only NumPy and pandas."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from gpuevo.patterns.gaps import Gap
+from gpuevo.patterns.exports import Export
 from gpuevo.patterns.language import Binary, Column, Constant, Expression, Lag, Rank, Unary, Window
 from gpuevo.text import python_value
 
@@ -16,7 +14,10 @@ import pandas as pd
 
 def predict(panel, series="series", date="date"):
     """Return which rows match. `panel` has a row for each series and date, in any order, and may be one series."""
-    rows = panel.reset_index(drop=True).sort_values(date, kind="stable")
+    rows = panel.reset_index(drop=True)
+    if pd.api.types.infer_dtype(rows[date]) == "string":  # other spellings raise: parse those first
+        rows[date] = pd.to_datetime(rows[date], format="ISO8601", utc=True)
+    rows = rows.sort_values(date, kind="stable")
     groups = rows.groupby(series).ngroup() if series in rows else pd.Series(0, rows.index)
     if rows.groupby([groups, date]).size().max() > 1:
         raise ValueError("a series has a date twice; give the name of the column of series as series=")
@@ -37,14 +38,15 @@ HELPERS = """
 """
 
 
-def to_python(patterns: Mapping[str, Expression], max_gap: Gap | None, alone: bool) -> str:
-    """Return a module whose `predict` gives a column for each of `patterns`; or, if `alone`, the one's series."""
+def to_python(export: Export, alone: bool) -> str:
+    """Return a module whose `predict` gives a column for each pattern; or, if `alone`, the one's series."""
+    patterns, max_gap, _ = export
     names: dict[Expression, str] = {}
     lines = []
     for part in (part for pattern in patterns.values() for part in pattern.walk()):
         if part not in names:
             names[part] = f"x{len(names) + 1}"
-            lines.append(f"{names[part]} = {_step(part, [names[each] for each in part.operands])}")
+            lines.append(f"{names[part]} = {_step(part, [names[each] for each in part.operands], export)}")
     columns = ", ".join(f"{name!r}: {names[pattern]} == 1" for name, pattern in patterns.items())
     lines.append(f"matches = pd.DataFrame({{{columns}}}, rows.index).sort_index().set_axis(panel.index)")
     lines.append("return matches.iloc[:, 0]" if alone else "return matches")
@@ -56,13 +58,14 @@ def to_python(patterns: Mapping[str, Expression], max_gap: Gap | None, alone: bo
     return header + ("" if gap is None else CUT.format(gap)) + HELPERS + "".join(f"    {line}\n" for line in lines)
 
 
-def _step(part: Expression, operands: list[str]) -> str:
+def _step(part: Expression, operands: list[str], export: Export) -> str:
     """Return the source of one node. A condition is 1 or 0, or NaN where any of its terms is missing."""
     match part, operands:
         case Constant(value), _:
             return f"number({python_value(value, set())})"
         case Column(name), _:
-            return f"number(rows[{name!a}])"
+            codes = ", ".join(python_value(code, set()) for code in export.missing_codes(name))
+            return f"number(rows[{name!a}]){f'.replace([{codes}], np.nan)' if codes else ''}"
         case Lag(_, rows), [operand]:
             return f"{operand}.groupby(groups).shift({rows})"
         case Window(kind, _, rows), [operand]:

@@ -58,7 +58,8 @@ def detection_text(detection: Detection) -> str:
     shares = f"precision {detection.precision:.0%}"
     if detection.events:
         shares += f", recall {detection.recall:.0%}, F1 {detection.f1:.2f}"
-    lead = "" if math.isnan(detection.lead_time) else f"; warns {detection.lead_time:.1f} rows ahead"
+    when = "late" if detection.lead_time < 0 else "ahead"
+    lead = "" if math.isnan(detection.lead_time) else f"; warns {abs(detection.lead_time):.1f} rows {when}"
     return f"{shares}{lead}; {detection.false_alarms:,} of {detection.alarms:,} alarms are false"
 
 

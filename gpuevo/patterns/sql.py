@@ -1,10 +1,10 @@
 """Patterns as one SQL query with window functions. Those do not nest, so each level is a common table expression."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuevo.patterns.exports import Export
 from gpuevo.patterns.gaps import Gap
 from gpuevo.patterns.language import Binary, Column, Constant, Expression, Lag, Rank, Unary, Window
 from gpuevo.tables.sql import dialect_name, translated
@@ -27,17 +27,10 @@ class Condition(NamedTuple):
     terms: tuple[Term, ...]
 
 
-def to_sql(
-    patterns: Mapping[str, Expression],
-    max_gap: Gap | None,
-    dialect: str | None,
-    table: str,
-    series: str | None,
-    date: str,
-) -> str:
-    """Return a query that gives each row's series and date, and 1 or 0 for each of `patterns`."""
-    query = _Query(dialect_name(dialect) == "sqlite", max_gap)
-    results = [(name, query.condition(pattern)) for name, pattern in patterns.items()]
+def to_sql(export: Export, dialect: str | None, table: str, series: str | None, date: str) -> str:
+    """Return a query that gives each row's series and date, and 1 or 0 for each pattern."""
+    query = _Query(dialect_name(dialect) == "sqlite", export)
+    results = [(name, query.condition(pattern)) for name, pattern in export.patterns.items()]
     keys = {"series_name": "0" if series is None else sql_name(series), "row_date": sql_name(date)}
     source = ", ".join([*(f"{column} AS {name}" for name, column in keys.items()), *query.levels[0]])
     steps = [f"level_0 AS (SELECT {source} FROM {'.'.join(map(sql_name, table.split('.')))})"]
@@ -52,8 +45,9 @@ def to_sql(
 
 
 class _Query:
-    def __init__(self, is_sqlite: bool, max_gap: Gap | None) -> None:
+    def __init__(self, is_sqlite: bool, export: Export) -> None:
         self.levels: list[list[str]] = [[]]
+        self._export, max_gap = export, export.max_gap
         self._is_sqlite, self._columns = is_sqlite, dict[str, Term]()
         self._order, self._first_level = "PARTITION BY series_name ORDER BY row_date", 0
         if max_gap is not None:
@@ -103,7 +97,10 @@ class _Query:
             case Constant(value):
                 return Term(f"CAST({sql_value(float(value))} AS DOUBLE PRECISION)", 0)
             case Column(name):
-                return self._column(f"CAST({sql_name(name)} AS DOUBLE PRECISION)", 0)
+                text = sql_name(name)
+                for code in self._export.missing_codes(name):
+                    text = f"NULLIF({text}, {sql_value(code)})"
+                return self._column(f"CAST({text} AS DOUBLE PRECISION)", 0)
             case Lag(operand, rows):
                 return self._windowed(f"LAG({(term := self.number(operand)).text}, {rows}) OVER ({self._order})", term)
             case Window(kind, operand, rows):

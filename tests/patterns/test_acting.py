@@ -1,7 +1,9 @@
 """What a user does with a pattern: backtests, alarms and pandas code, each against a plain loop or `predict`."""
 
+import contextlib
 import itertools
 import pickle
+import sqlite3
 
 import numpy as np
 import pandas as pd
@@ -141,7 +143,7 @@ def test_other_periods_and_stored_patterns(tmp_path):
 def test_alarms_by_series(gpuevo_command, tmp_path):
     marks = {
         "a": ("1100011110000000", "0000000000111000"),  # a false alarm, then one five rows before the event
-        "b": ("0000000000011100", "0000000000011111"),  # too late to warn
+        "b": ("0000000000011100", "0000000001111111"),  # two rows late
         "c": ("1000000000000000", "0000000000000000"),
         "d": ("0000000000000000", "0000100000000000"),
         "training": ("0000000000000000", "0000100000000000"),
@@ -153,14 +155,15 @@ def test_alarms_by_series(gpuevo_command, tmp_path):
     found = gpuevo.score_pattern("alarm", panel, target="broken", horizon=2, test_series=list("abcd"))
     expected = [
         [6, 3, 1 / 6, 1 / 3, 2 / 9, 5, 2, 1],
-        [3, 5, 1, 3 / 5, 3 / 4, 0, 1, 0],
+        [3, 7, 1, 3 / 7, 3 / 5, -2, 1, 0],
         [1, 0, 0, np.nan, 0, np.nan, 1, 1],
         [0, 1, np.nan, 0, 0, np.nan, 0, 0],
     ]
     assert found.alarms().index.tolist() == list("abcd")
     np.testing.assert_allclose(found.alarms(), expected)
-    assert found.detection == pytest.approx((10, 9, 0.4, 4 / 9, 8 / 19, 2.5, 4, 2))
+    assert found.detection == pytest.approx((10, 11, 0.4, 4 / 11, 8 / 21, 1.5, 4, 2))
     assert "matches on the last row of: no series" in str(found)
+    assert "2.0 rows late" in str(gpuevo.score_pattern("alarm", panel, target="broken", horizon=2, test_series=["b"]))
     ending = gpuevo.score_pattern("alarm", panel[(panel.series != "b") | (panel.date < 13)], target="broken", horizon=2)
     assert ending.matching_now == ("b",)  # steps are ages, so a younger machine is live too
     with pytest.raises(ValueError, match="try period='all'"):
@@ -168,7 +171,7 @@ def test_alarms_by_series(gpuevo_command, tmp_path):
     panel.to_csv(tmp_path / "machines.csv", index=False)
     flags = "--score", "alarm", "--target", "broken", "--horizon", 2, "--test-series", "a,b,c,d", "--alarms"
     assert gpuevo_command("patterns", tmp_path / "machines.csv", *flags)[1].splitlines()[-1].split()[:4] == list("d01-")
-    assert "precision 40%, recall 44%, F1 0.42; warns 2.5 rows ahead; 2 of 4 alarms are false" in str(found)
+    assert "precision 40%, recall 36%, F1 0.38; warns 1.5 rows ahead; 2 of 4 alarms are false" in str(found)
     gpuevo.save(found, tmp_path / "found.json")
     assert str(gpuevo.load(tmp_path / "found.json")) == str(found)
 
@@ -200,3 +203,27 @@ def test_the_command_exports_patterns_with_where_and_gaps(gpuevo_command, tmp_pa
     np.testing.assert_array_equal(names["predict"](PRICES), gpuevo.load(model).predict(PRICES))
     assert "INTERVAL" in gpuevo_command("export", model, "--dialect", "duckdb")[1]
     assert gpuevo_command("export", model, "--returns", "probability")[0] == 2
+
+
+def test_exports_read_the_training_files_missing_codes_under_the_given_names(gpuevo_command, tmp_path):
+    panel = pd.DataFrame({"unit": "a", "cycle": range(40), "Temp": [5, -999, -3, 8] * 10})
+    panel.to_csv(tmp_path / "log.csv", index=False)
+    names, model = ("--series", "unit", "--date", "cycle"), tmp_path / "cold.json"
+    flags = "--score", "Temp < 0", "--target", "difference(Temp)", "--horizon", 1, "--missing", -999, "--save", model
+    assert gpuevo_command("patterns", tmp_path / "log.csv", *names, *flags)[0] == 0
+    expected = [False, False, True, False] * 10
+    assert np.ravel(exported(gpuevo.load(model))(panel, series="unit", date="cycle")).tolist() == expected
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        panel.to_sql("log", database)
+        for own in (names, ("--series", "", "--date", "cycle")):
+            query = gpuevo_command("export", model, "--dialect", "sqlite", "--table", "log", *own)[1]
+            assert [row[-1] for row in sorted(database.execute(query))] == expected
+    assert "for patterns in SQL" in gpuevo_command("export", model, "--format", "python", *names)[2]
+
+
+def test_exported_code_parses_iso_dates_and_refuses_to_sort_others_as_text():
+    found = gpuevo.score_pattern("rank(close / close[-2]) < 0.5", PRICES, max_gap=4)
+    iso, american = (PRICES.assign(date=PRICES.date.dt.strftime(form)) for form in ("%Y-%m-%d", "%m/%d/%Y"))
+    np.testing.assert_array_equal(exported(found)(iso), found.predict(PRICES))
+    with pytest.raises(ValueError, match="ISO8601"):
+        exported(found)(american)

@@ -32,6 +32,11 @@ def export(
         str | None, Option(metavar="NAME", help="For SQL, the database: postgres, duckdb, sqlite, bigquery, tsql, ...")
     ] = None,
     returns: Annotated[Returns, Option(help="For SQL, what to give for each row.")] = Returns.prediction,
+    table: Annotated[str | None, Option(metavar="NAME", help="For patterns in SQL, the table, if not panel.")] = None,
+    series: Annotated[
+        str | None, Option(metavar="COLUMN", help="Its column of series, if not series; '' if it has only one.")
+    ] = None,
+    date: Annotated[str | None, Option(metavar="COLUMN", help="Its column of dates, if not date.")] = None,
 ) -> None:
     """Write a saved tree, rule list, scorecard or patterns as code that runs without gpuevo."""
     from gpuevo.app.cli.output import check_outputs, write_output
@@ -50,9 +55,14 @@ def export(
         raise ValueError(f"{model} holds a model of the kind {kind_of(loaded)}, which has no {form} form; {advice}")
     if form != Format.sql and (dialect is not None or returns != Returns.prediction):
         raise ValueError("--dialect and --returns are for --format sql")
-    options = {"dialect": dialect} if form == Format.sql else {}
+    options: dict[str, str | None] = {"dialect": dialect} if form == Format.sql else {}
     if returns != Returns.prediction:
         if kind_of(loaded) == "patterns":
             raise ValueError("--returns is for models of tables; a pattern matches or does not")
         options["returns"] = returns.value
+    given = {"table": table, "series": series, "date": date}
+    if names := {name: text for name, text in given.items() if text is not None}:
+        if form != Format.sql or kind_of(loaded) != "patterns":
+            raise ValueError("--table, --series and --date are for patterns in SQL")
+        options |= names | ({"series": None} if series == "" else {})
     write_output([exporters[form](**options).rstrip("\n") + "\n"], output)
