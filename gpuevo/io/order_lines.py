@@ -15,7 +15,7 @@ from gpuevo.io.options import ReadContext
 from gpuevo.itemsets.transactions import PIVOT_WARNING, Transactions, from_entries, looks_like_a_pivot
 from gpuevo.itemsets.units import check_total, sum_by_group, whole_units
 from gpuevo.tables.frames import Factors, argsort_values, factorize
-from gpuevo.text import format_list
+from gpuevo.text import format_count, format_list
 
 MISSING_ITEM_MARKERS = sorted({*ALWAYS_MISSING, *MISSING_IN_TEXT} - {"", "NA"})  # NA may well be a code
 PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}  # pandas' names
@@ -46,7 +46,9 @@ class _Lines:
 
     def refuse(self, column: Any, bad: np.ndarray | pd.Series, problem: str) -> None:
         if (rows := self.numbers[np.asarray(bad)]).size:
-            raise ValueError(f"{self.where(rows[0])}: {column!r} {problem} ({rows.size} such rows in all)")
+            raise ValueError(
+                f"{self.where(rows[0])}: {column!r} {problem} ({format_count(rows.size, 'such row')} in all)"
+            )
 
     def amounts(self, column: Any) -> tuple[np.ndarray, int]:
         """Return a column as `whole_units` does; ones for none."""
@@ -70,8 +72,8 @@ def from_order_lines(
     lines = _Lines(frame, items.indices >= 0, file)
     if (blank := np.flatnonzero(items.indices < 0)).size:
         reading.warnings.append(
-            f"{lines.where(blank[0])}: {roles.item!r} is empty, so the line is left out ({blank.size:,} such rows "
-            "in all); fill in the item to keep it"
+            f"{lines.where(blank[0])}: {roles.item!r} is empty, so the line is left out "
+            f"({format_count(blank.size, 'such row')} in all); fill in the item to keep it"
         )
     orders = _factors(lines.frame[roles.order])
     lines.refuse(roles.order, orders.indices < 0, "is empty")
@@ -113,7 +115,7 @@ def _utilities(
     if (unsigned := lines.numbers[(counts < 0) & (units > 0)]).size:
         reading.warnings.append(
             f"{lines.where(unsigned[0])}: {roles.quantity!r} is negative but {roles.utility!r} is not, so it counts as "
-            f"earned ({unsigned.size:,} such rows in all); if it is a refund, give it a minus sign"
+            f"earned ({format_count(unsigned.size, 'such row')} in all); if it is a refund, give it a minus sign"
         )
     net, lines_of_worth = (sum_by_group(entries, each, len(entries)) for each in (units, np.sign(np.abs(units))))
     # A total of zero is a gift, unless it is of lines that cancel. What is left after a partial refund always stays.
@@ -173,7 +175,7 @@ def _missing_marker_warnings(cells: pd.Series, role: str) -> list[str]:
         return []
     return [
         f"{format_list(marked.unique().tolist())} in column {cells.name!r} is taken for an {role}'s name "
-        f"({len(marked):,} such rows); if it means missing, remove those rows"
+        f"({format_count(len(marked), 'such row')}); if it means missing, remove those rows"
     ]
 
 

@@ -18,7 +18,7 @@ from gpuevo.itemsets.index import CoverIndex
 from gpuevo.itemsets.naming import format_itemset, item_labels
 from gpuevo.itemsets.transactions import Transactions, TransactionsLike, as_transactions
 from gpuevo.itemsets.units import as_utility, format_utility
-from gpuevo.text import format_columns
+from gpuevo.text import format_columns, format_count
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -301,7 +301,7 @@ class Itemsets:
         Returns:
             One line that says how many itemsets there are, and whether that is all.
         """
-        text = f"{len(self):,} itemset{'' if len(self) == 1 else 's'}. "
+        text = f"{format_count(len(self), 'itemset')}. "
         text += f"Complete: {self.note}." if self.complete else f"May be incomplete: {self.note}."
         return text if len(self) else f"{text} The best utility seen is {self.best_utility:,}."
 

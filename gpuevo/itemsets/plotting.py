@@ -54,7 +54,7 @@ def plot_best(
     by_lift.axhline(0, color="0.6", linewidth=1)
     by_lift.plot(ranks, np.log10(np.maximum(lift, np.finfo(float).tiny)), "o", color="C1")
     by_lift.set_ylabel("lift" if np.isfinite(lift).all() else "lift (some\nover 1e+308)")
-    by_lift.yaxis.set_major_locator(MaxNLocator(4))
+    by_lift.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     by_lift.yaxis.set_major_formatter(lambda power, _: f"{10**power:.3g}" if abs(power) < 3 else f"$10^{{{power:g}}}$")
 
     for rank, own in zip(ranks, np.split(itemsets.items, itemsets.starts()[1:]), strict=True):

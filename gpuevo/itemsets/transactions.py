@@ -15,6 +15,7 @@ import numpy as np
 from gpuevo.itemsets.units import LARGEST_TOTAL, as_utility, check_total, format_utility, sum_by_group, whole_units
 from gpuevo.itemsets.wide import NO_ITEM, ORDER_LINES_ADVICE, wide_entries
 from gpuevo.tables.frames import Factors, argsort_values, factorize
+from gpuevo.text import format_count
 
 MIN_PIVOT_ENTRIES = 200  # from here on, that most entries are zeros shows a pivot even if some are absent
 
@@ -184,7 +185,8 @@ class Transactions:
 
     def __repr__(self) -> str:
         total = format_utility(int(self.units.sum()), self.decimals, ",")
-        return f"{self.length:,} transactions, {len(self.names):,} items, total utility {total}"
+        counts = format_count(self.length, "transaction"), format_count(len(self.names), "item")
+        return f"{', '.join(counts)}, total utility {total}"
 
 
 TransactionsLike = Transactions | Sequence[Mapping[Any, float]] | Sequence[Collection[Any]] | Any  # or a wide frame

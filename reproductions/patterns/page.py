@@ -56,7 +56,6 @@ def _times(study: dict[str, Any]) -> dict[str, str]:
             100 * max(row[evaluator]["sd"] / row[evaluator]["ms"] for row in rows.values() for evaluator in EVALUATORS),
             1,
         ),
-        "preparing": number(study["prepare_seconds"], 1),
     }
 
 

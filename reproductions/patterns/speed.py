@@ -27,11 +27,10 @@ SIZES = (31, 33, 39, 41, 47, 55)  # of Table 2
 
 
 @functools.cache
-def prepared(full: bool) -> tuple[Any, Any, Any, float]:
-    """Return a generated panel of 16 columns, its data and schema, and the seconds that preparing took."""
+def prepared(full: bool) -> tuple[Any, Any, Any]:
+    """Return a generated panel of 16 columns, and its data and schema."""
     panel = as_panel(generated.panel(2000 if full else 20, 3700, planted=generated.PLANTED, noise_columns=11))
-    (data, schema), seconds = timed(patterns.prepare, panel)
-    return panel, data, schema, seconds
+    return panel, *patterns.prepare(panel)
 
 
 def _near_size(size: jax.Array, evidence: patterns.Evidence) -> jax.Array:
@@ -92,8 +91,8 @@ def _serial(symbols: list[int], leaves: list[Any], outcome: np.ndarray) -> int:
 
 def evaluators(full: bool) -> dict[str, Any]:
     """Time every evaluator on the same patterns, and check that they find the same matches."""
-    panel, data, schema, preparing = prepared(full)
-    figures: dict[str, Any] = {"rows": len(panel), "columns": len(schema.columns), "prepare_seconds": preparing}
+    panel, data, schema = prepared(full)
+    figures: dict[str, Any] = {"rows": len(panel), "columns": len(schema.columns)}
     for size in SIZES if full else SIZES[:2]:
         genomes = evolved(data, size)
         found = [decode_pattern(take(jax.device_get(genomes), index), schema) for index in range(len(genomes.clause))]
@@ -118,7 +117,7 @@ def evaluators(full: bool) -> dict[str, Any]:
 
 def evaluations(full: bool) -> dict[str, Any]:
     """Time whole runs that make so many exact passes over all rows, the first population's included."""
-    panel, data, _, _ = prepared(full)
+    panel, data, _ = prepared(full)
     wanted = 20_000 if full else 5_000
     figures: dict[str, Any] = {"rows": len(panel)}
     for name, algorithm in {"ours": patterns.PatternGP(), "paper": patterns.PatternGP.paper()}.items():

@@ -98,3 +98,8 @@ def test_mistakes_get_one_line(gpuevo_command, shop, flags, message):
     status, out, err = gpuevo_command("itemsets", shop, *COLUMNS, "--top-k", 1, *flags)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+def test_groups_without_an_itemset_share_one_line(gpuevo_command, shop):
+    err = gpuevo_command("itemsets", shop, *COLUMNS, "--top-k", 1, "--min-support", 50, "--by", "date")[2]
+    assert "no itemset qualifies in 2 groups: '2021-01', '2021-02'; a small group may need a lower --min-support" in err

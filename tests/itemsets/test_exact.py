@@ -155,7 +155,7 @@ def test_the_command_describes_its_input_only_after_every_check(gpuevo_command, 
     (path := tmp_path / "data.txt").write_text("1 2:7:3 4\n")
     status, _, err = gpuevo_command("itemsets", path, "--top-k", 1, "--no-progress")
     assert status == 0
-    assert err.startswith("1 transactions, 2 items, total utility 7; read in")
+    assert err.startswith("1 transaction, 2 items, total utility 7; read in")
     for refused in (["--time-limit", -1], ["--min-support", 0]):
         status, _, err = gpuevo_command("itemsets", path, "--top-k", 1, *refused)
         assert (status, err[:6], err.count("\n")) == (2, "error:", 1)

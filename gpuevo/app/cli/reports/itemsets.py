@@ -21,7 +21,7 @@ from gpuevo.itemsets.mining import NOTES
 from gpuevo.itemsets.model import SHOWN_ITEMSETS, Itemsets
 from gpuevo.itemsets.naming import find_items, item_labels
 from gpuevo.itemsets.transactions import Transactions
-from gpuevo.text import format_text
+from gpuevo.text import format_count, format_list, format_text
 
 READING_FLAGS = ("order", "item", "quantity", "price", "utility", "name", "by", "period", "layout")
 FEW_ORDERS = 3  # an itemset rests on few orders if so many give over half of its utility
@@ -104,13 +104,16 @@ def _report_groups(
             )
             continue
         answers[name] = check_and_mine(own, dataclasses.replace(arguments, progress=False), on_start=describe)
-        if not (answers[name].complete and answers[name]):
+        if not answers[name].complete:
             print_status(f"{format_text(name)}: {answers[name].summary()}")
         if answers[name].note.startswith(NOTES["interrupt"]):
             print_status(f"{len(groups) - len(answers):,} later groups were not mined")
             break
     if not answers:
         raise ValueError("no group's total utility is positive; give --min-utility or --top-k")
+    if empty := [name for name, found in answers.items() if found.complete and not found]:
+        cause = "; a small group may need a lower --min-support" if arguments.min_support > 1 else ""
+        print_status(f"no itemset qualifies in {format_count(len(empty), 'group')}: {format_list(empty)}{cause}")
     print_status(f"mined in {time.perf_counter() - began:.1f} s")
     write_groups(answers, output, sys.stdout)
     if note := concentration_note(list(answers.values()), arguments):
