@@ -133,7 +133,7 @@ class Transactions:
         Examples:
             >>> from gpuevo.itemsets import Transactions
             >>> Transactions.from_dicts([{"tea": 4, "coupon": -1}, {"tea": -4}]).without_returns()
-            1 transactions, 2 items, total utility 3
+            1 transaction, 2 items, total utility 3
         """
         earns = np.bincount(self.rows[self.units > 0], minlength=self.length) > 0
         if not earns.any():

@@ -97,6 +97,7 @@ def assert_mined(baskets, expected, count, limits, **options):
 @settings(max_examples=60)
 @given(seeds, st.sampled_from([range(-5, 9), range(1, 60), [1], [2**45, -(2**44), 3]]), constraints, st.integers(1, 40))
 @example(106, [2**45, -(2**44), 3], {}, 2)  # a prefix that loses in a row whose other items all earn
+@example(4, range(-5, 9), {"max_length": 3}, 1)  # nothing is pruned from the root, whose rows are numbered in 32 bits
 def test_constraints_equal_brute_force(limits, seed, values, options, count):
     baskets = some_baskets(seed, values)
     assert_mined(baskets, qualifying(baskets, **options), count, limits, **options)

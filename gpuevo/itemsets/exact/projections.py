@@ -29,7 +29,7 @@ class Projections(NamedTuple):
     def only(self, kept: np.ndarray) -> "Projections":
         """Return the entries where `kept` is true, and the rows that still have any."""
         if len(kept) and kept.all() and np.count_nonzero(self.row[1:] != self.row[:-1]) + 1 == len(self.node):
-            return self
+            return self._replace(row=self.row.astype(np.int64, copy=False))  # as below: sort keys are made from it
         entries = np.flatnonzero(kept)
         row = self.row[entries]
         first = np.append(True, row[1:] != row[:-1])[: len(row)]
