@@ -36,7 +36,8 @@ class Position(NamedTuple):
 class HeadStart:
     """The `Collector.work` that the host may still spend on projections that suit the device, which must first compile.
 
-    A process has one. So a single quick search never waits for the compiler, and many searches lose this much at most.
+    A process has one, and so has each pass for the top k. So a single quick search never waits for the compiler,
+    and many searches lose this much at most.
     """
 
     work: int
@@ -79,7 +80,7 @@ def search(
     head_start = HEAD_START if collector.top_k is None else HeadStart(HEAD_START_WORK)
     sink = Collector(collector.threshold, collector.constraints) if position and position.batches else collector
     root, device = splitting.with_required_items(root, originals, sink), None
-    if jax.default_backend() != "cpu" if use_device is None else use_device:
+    if use_device or (use_device is None and jax.default_backend() != "cpu"):
         is_sparse, is_plain = len(originals) >= dense_loop.MAX_WIDTH, position and position.plain_depths
         pruning = pairs.PairPruning() if is_sparse and budget >= pairs.MIN_BUDGET and not is_plain else None
         device = _Device(budget, HeadStart(0) if use_device else head_start, pruning)
@@ -142,11 +143,11 @@ def _large_and_dense(
     for node in np.flatnonzero(sizes >= least):
         single = batch.only_nodes(np.arange(len(sizes)) == node)
         items = np.flatnonzero(np.bincount(single.item))
-        if dense_search.suits(single, len(items), budget) and not (
-            dense_search.has_losses(single)  # the searches that wrote plain positions left those to the host
-            if is_plain
-            else packs.will_serve(single, items, collector.constraints.max_length)
-        ):
+        if not dense_search.suits(single, len(items), budget):
+            continue
+        if is_plain and dense_search.has_losses(single):  # the searches that wrote plain positions kept these
+            continue
+        if is_plain or not packs.will_serve(single, items, collector.constraints.max_length):
             yield single, items
 
 
