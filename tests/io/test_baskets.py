@@ -53,7 +53,7 @@ def lines(separator=",", end="\n", width=0, quote=""):
         (ONE_HOT.to_csv(index=False), {}),
         (ONE_HOT.astype(int).to_csv(index=False, sep=";"), {}),
         (ONE_HOT.to_parquet(), {}),
-        (ONE_HOT.to_csv(index=False, lineterminator=",\n"), {}),
+        (ONE_HOT.to_csv(index=False, lineterminator="\n").replace("\n", ",\n"), {}),
         (ONE_HOT.map(lambda held: "Yes" if held else "No").to_csv(index=False), {}),
         (ONE_HOT.map(lambda held: "x" if held else "").to_csv(index=False), {}),
         (ONE_HOT.rename_axis("id").to_csv(), {"layout": "wide", "order": "id"}),
