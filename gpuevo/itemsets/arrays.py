@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-SORTED_AT_ONCE = 2**12  # itemsets whose items are put in order, so that they stay in the processor's cache
+BLOCK = 2**12  # itemsets that are worked on at once, so that their items stay in the processor's cache
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -14,6 +14,11 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     indices = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     indices += np.arange(len(indices))
     return indices
+
+
+def blocks(count: int) -> list[slice]:
+    """Return the slices that cut so many itemsets into blocks. There is one even for none."""
+    return [slice(first, first + BLOCK) for first in range(0, count or 1, BLOCK)]
 
 
 class ItemsetArrays(NamedTuple):
@@ -56,9 +61,9 @@ class ItemsetArrays(NamedTuple):
 
     def take(self, indices: np.ndarray) -> "ItemsetArrays":
         """Return the itemsets at `indices`."""
-        lengths = self.lengths[indices]
-        entries = ranges(self.starts()[indices], lengths)
-        return ItemsetArrays(lengths, self.items[entries], self.units[indices], self.support[indices])
+        starts, lengths = self.starts()[indices], self.lengths[indices]
+        items = np.concatenate([self.items[ranges(starts[block], lengths[block])] for block in blocks(len(lengths))])
+        return ItemsetArrays(lengths, items, self.units[indices], self.support[indices])
 
     def ranked(self) -> "ItemsetArrays":
         """Return them by falling utility, each with its items in rising order. Ties fall in a fixed order."""
@@ -66,7 +71,7 @@ class ItemsetArrays(NamedTuple):
             return self
         starts, items, cubes = self.starts(), np.empty(len(self.items), np.int32), np.empty(self.size, np.int64)
         bits = int(self.items.max()).bit_length()
-        step = min(SORTED_AT_ONCE, 2 ** (31 - bits))  # so that an itemset's number and an item share 32 bits
+        step = min(BLOCK, 2 ** (31 - bits))  # so that an itemset's number and an item share 32 bits
         for first in range(0, self.size, step):
             lengths, own_starts = self.lengths[first : first + step], starts[first : first + step]
             entries = slice(own_starts[0], own_starts[-1] + lengths[-1])

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gpuevo.engine.sizes import power_of_two, power_of_two_below, round_up
-from gpuevo.itemsets.arrays import ItemsetArrays
+from gpuevo.itemsets.arrays import ItemsetArrays, blocks
 from gpuevo.itemsets.deferred import Packed
 from gpuevo.itemsets.exact import dense_loop
 from gpuevo.itemsets.exact.collecting import STEP_ENTRIES, Collector
@@ -31,7 +31,6 @@ MIN_BRANCH_ENTRIES = 2**17  # the same below the root, where each of many branch
 MIN_DENSITY = 0.15  # below this, the matmul works mostly on zeros
 MIN_BATCH, MAX_BATCH = 64, 8192  # prefixes that are expanded at once
 MIN_FETCHED = 2**14  # candidates; fetches are rounded up to a power of two, so that few sizes compile
-DECODED_AT_ONCE = 2**12  # itemsets, so that their unpacked bits stay in the processor's cache
 FLOPS_PER_CALL = 5e13  # the host checks the clock and the threshold this often
 FIRST_STEPS, MAX_STEPS = 128, 512  # batches in one call
 # A threshold that rises is of use only if the loop hears of it soon, so a search for the top k starts with short calls.
@@ -192,6 +191,5 @@ def _decode(
     words = np.ascontiguousarray(words[kept], "<u4")
     branch = tags.branch(words)
     lengths = (np.bitwise_count(words).sum(axis=1, dtype=np.int64) + tags.added_length[branch]).astype(np.int32)
-    blocks = (slice(first, first + DECODED_AT_ONCE) for first in range(0, len(kept) or 1, DECODED_AT_ONCE))
-    items = np.concatenate([origins.items_of(branch[block], words[block]) for block in blocks])
+    items = np.concatenate([origins.items_of(branch[block], words[block]) for block in blocks(len(kept))])
     return ItemsetArrays(lengths, items, units[kept], support[kept].astype(np.int64))
