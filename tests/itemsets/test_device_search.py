@@ -19,7 +19,12 @@ from gpuevo.itemsets.exact.twu import root_projection
 from gpuevo.itemsets.index import CoverIndex
 
 seeds = st.integers(0, 10_000)
-VALUES = {"small": range(1, 20), "negative": range(-15, 20), "past 2**32": [2**31 + 1, 2**40 + 3, 7, -(2**39)]}
+VALUES = {
+    "small": range(1, 20),
+    "negative": range(-15, 20),
+    "past 2**32": [2**31 + 1, 2**40 + 3, 7],
+    "past 2**32, negative": [2**31 + 1, 2**40 + 3, 7, -(2**39)],
+}
 values = st.sampled_from(list(VALUES.values()))
 
 # Limits so low that small data takes each route, and fills the stack, the output, the packs and the calls.
