@@ -73,6 +73,12 @@ def random_baskets(seed, rows=30, items=7, density=0.5, values=range(1, 20)):
     return [{int(item): values[rng.integers(len(values))] for item in np.flatnonzero(row)} for row in held]
 
 
+def some_threshold(measures, seed):
+    """An itemset's own utility, so that the threshold is met exactly."""
+    utilities = sorted(utility for utility, _ in measures.values() if utility > 0) or [1]
+    return utilities[seed % len(utilities)]
+
+
 def small_panel(seed=0, planted="close / close[-2] < 0.985 and volume / mean(volume, 5) > 1.2"):
     """Small panels with these columns all share one compiled shape."""
     return generated.panel(12, 600, planted=planted, effect=0.05, horizon=4, seed=seed)

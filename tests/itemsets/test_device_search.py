@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import as_dict, every_itemset, random_baskets
+from samples import as_dict, every_itemset, random_baskets, some_threshold
 
 import gpuevo
 from gpuevo.itemsets import Itemsets, Transactions
@@ -73,12 +73,6 @@ def searched(transactions, threshold, **options):
     found, steps = start(transactions, threshold, **options)
     list(steps)
     return listed(found)
-
-
-def some_threshold(measures, seed):
-    """An itemset's own utility, so that the threshold is met exactly."""
-    utilities = sorted(utility for utility, _ in measures.values() if utility > 0) or [1]
-    return utilities[seed % len(utilities)]
 
 
 @pytest.mark.parametrize("route", ROUTES)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import as_dict, every_itemset, public, random_baskets
+from samples import as_dict, every_itemset, public, random_baskets, some_threshold
 
 import gpuevo
 from gpuevo.itemsets import Transactions
@@ -28,12 +28,6 @@ VALUES = {
     "past 2**53": [2**53 + 1, 1, -(2**52)],
     "prices": [Decimal(text) for text in ("0.1", "0.2", "19.99", "-0.35")],
 }
-
-
-def some_threshold(measures, seed):
-    """An itemset's own utility, so that the threshold is met exactly."""
-    utilities = sorted(utility for utility, _ in measures.values() if utility > 0) or [1]
-    return utilities[seed % len(utilities)]
 
 
 def reaching(measures, threshold):

@@ -23,6 +23,12 @@ BATCH_CELLS = 2**18  # in a batch's matrix. A checkpoint's position counts batch
 Sizes = np.ndarray | int  # of many projections, or of one
 
 
+def bits(masks: np.ndarray, count: int) -> np.ndarray:
+    """Return the first `count` bits of each of `masks`, which is one word or a row of them, as booleans."""
+    words = np.ascontiguousarray(masks if masks.ndim == 2 else masks[:, None], masks.dtype.newbyteorder("<"))
+    return np.unpackbits(words.view(np.uint8), axis=1, count=count, bitorder="little").view(bool)
+
+
 class Origins(NamedTuple):
     """The projections that some nodes descend from, in the user's items. -1 pads."""
 
@@ -30,11 +36,11 @@ class Origins(NamedTuple):
     items: np.ndarray  # (origins, width): the item of each column
 
     def items_of(self, origin: np.ndarray, taken: np.ndarray) -> np.ndarray:
-        """Return the items of some itemsets, concatenated. `taken` has each one's columns, as little-endian bits."""
+        """Return the items of some itemsets, concatenated. `taken` has a mask of each one's columns."""
         width = self.items.shape[1]
         items = np.take(np.hstack(self), origin, axis=0)
         kept = items >= 0
-        kept[:, -width:] &= np.unpackbits(taken.view(np.uint8), axis=1, count=width, bitorder="little").view(bool)
+        kept[:, -width:] &= bits(taken, width)
         return items.ravel()[np.flatnonzero(kept)]
 
 
@@ -161,4 +167,4 @@ def _lengths(origins: Origins, origin: np.ndarray, taken: np.ndarray) -> np.ndar
 def _decode(
     origins: Origins, origin: np.ndarray, taken: np.ndarray, lengths: np.ndarray, units: np.ndarray, support: np.ndarray
 ) -> ItemsetArrays:
-    return ItemsetArrays(lengths, origins.items_of(origin, taken.astype("<u8")[:, None]), units, support)
+    return ItemsetArrays(lengths, origins.items_of(origin, taken), units, support)

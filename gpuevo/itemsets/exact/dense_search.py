@@ -132,9 +132,8 @@ def search(branches: Branches, collector: Collector, budget: int) -> Iterator[No
         if count:
             words, units, support = _fetch_measured(matrix, candidates, int(count))
             kept = np.flatnonzero(units >= collector.threshold)
-            total_length = np.bitwise_count(words).sum(dtype=np.int64) + tags.added_length[tags.branch(words)].sum()
             decode = functools.partial(_decode, words, units, support, kept, tags, origins)
-            collector.add_packed(Packed(units[kept], decode), int(total_length))
+            collector.add_packed(Packed(units[kept], decode), int(tags.lengths(words).sum()))
         steps = min(affordable_steps, MAX_STEPS if collector.top_k is None else TOP_K_STEP_GROWTH * steps)
 
 
@@ -164,6 +163,10 @@ class _Tags(NamedTuple):
     def branch(self, words: np.ndarray) -> np.ndarray:
         return self.branches[words[:, 0] & len(self.branches) - 1]
 
+    def lengths(self, words: np.ndarray) -> np.ndarray:
+        """Return how many of the user's items each itemset has."""
+        return np.bitwise_count(words).sum(axis=1, dtype=np.int64) + self.added_length[self.branch(words)]
+
 
 @jax.jit(static_argnums=1)
 def _first_rows(rows: jax.Array, count: int) -> jax.Array:
@@ -188,8 +191,7 @@ def _decode(
 ) -> ItemsetArrays:
     """Return the `kept` itemsets at `indices` in the user's items."""
     kept = kept[indices]
-    words = np.ascontiguousarray(words[kept], "<u4")
-    branch = tags.branch(words)
-    lengths = (np.bitwise_count(words).sum(axis=1, dtype=np.int64) + tags.added_length[branch]).astype(np.int32)
+    words = words[kept]
+    branch, lengths = tags.branch(words), tags.lengths(words).astype(np.int32)
     items = np.concatenate([origins.items_of(branch[block], words[block]) for block in blocks(len(kept))])
     return ItemsetArrays(lengths, items, units[kept], support[kept].astype(np.int64))

@@ -64,25 +64,21 @@ def _tags() -> np.ndarray:
     return np.array(list(itertools.combinations(range(1, TAG_COLUMNS + 1), TAG_SIZE)))
 
 
-def _bits(masks: np.ndarray, count: int) -> np.ndarray:
-    return np.unpackbits(masks.astype("<u8")[:, None].view(np.uint8), axis=1, count=count, bitorder="little").view(bool)
-
-
 def _pack(batch: Columns) -> Branches:
     nodes, rows, tags = len(batch.starts), np.arange(len(batch.mask)), _tags()
     node, undecided = np.repeat(np.arange(nodes), np.diff(batch.starts, append=len(rows))), batch.values.shape[1] - 3
     # Each node's items go to the last columns, where the loop is fastest.
-    present = _bits(np.bitwise_or.reduceat(batch.mask, batch.starts), undecided)
+    present = columns.bits(np.bitwise_or.reduceat(batch.mask, batch.starts), undecided)
     target = WIDTH - np.cumsum(present[:, ::-1], axis=1)[:, ::-1]
     own_items, items = batch.origins.items[batch.origin], np.full((nodes, WIDTH), -1, np.int32)
     items[np.nonzero(present)[0], target[present]] = own_items[:, -undecided:][present]
-    taken = np.where(_bits(batch.taken, own_items.shape[1]), own_items, -1)[:, :-undecided]
+    taken = np.where(columns.bits(batch.taken, own_items.shape[1]), own_items, -1)[:, :-undecided]
     prefixes = np.hstack([batch.origins.prefixes[batch.origin], taken])
 
     roots = np.zeros((len(tags), 2, WIDTH), bool)
     roots[:, 0, 0] = roots[np.arange(len(tags))[:, None], 0, tags] = True
     roots[:nodes, 1] = items >= 0
-    held = _bits(batch.mask, undecided)
+    held = columns.bits(batch.mask, undecided)
     database = Projections(
         np.empty((1, 0), np.int32),
         np.zeros_like(rows),

@@ -19,7 +19,7 @@ from gpuevo.engine.sizes import ceil_div, power_of_two
 from gpuevo.itemsets.arrays import ranges
 from gpuevo.itemsets.exact.bounds import RowBounds
 from gpuevo.itemsets.exact.collecting import STEP_ENTRIES, Collector
-from gpuevo.itemsets.exact.projections import Extensions, Projections, children, heads_of, projected
+from gpuevo.itemsets.exact.projections import Extensions, Projections, children_of_heads, heads_of, projected
 
 # A checkpoint's position counts batches, so it depends on these constants.
 MIN_ROOT_PAIRS = 2**22  # the host prunes fewer before the program has compiled
@@ -72,15 +72,14 @@ class PairPruning:
 
         The items of each prefix must be in the order of their extensions, as `reordered` leaves them.
         """
-        if self._is_on is not False:
-            heads, remaining = heads_of(batch, extended, chosen)
-            self._is_on = self._is_on or bool(remaining.sum() >= MIN_ROOT_PAIRS)
-            if self._is_on and remaining.sum() >= MIN_PAIRS:
-                child = extended.of_entry[heads]
-                by_child = np.argsort(child.astype(np.min_scalar_type(len(chosen))), kind="stable")
-                pruner = _Pruner(batch, extended, rows, originals, collector)
-                return pruner.batches(heads[by_child], remaining[by_child], max_entries)
-        return children(batch, extended, chosen, max_entries)
+        heads, remaining = heads_of(batch, extended, chosen)
+        if self._is_on is None:
+            self._is_on = bool(remaining.sum() >= MIN_ROOT_PAIRS)
+        if not self._is_on or remaining.sum() < MIN_PAIRS:
+            return children_of_heads(batch, extended, heads, remaining, max_entries)
+        by_child = np.argsort(extended.of_entry[heads].astype(np.min_scalar_type(len(chosen))), kind="stable")
+        pruner = _Pruner(batch, extended, rows, originals, collector)
+        return pruner.batches(heads[by_child], remaining[by_child], max_entries)
 
 
 class _Pruner:

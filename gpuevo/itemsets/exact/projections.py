@@ -22,14 +22,14 @@ class Projections(NamedTuple):
     node: np.ndarray  # (rows,): the prefix that the row belongs to
     base: np.ndarray  # (rows,): the prefix's utility in the row
     weight: np.ndarray  # (rows,): the transactions merged into it
-    row: np.ndarray  # (entries,)
+    row: np.ndarray  # (entries,): int64, since sort keys are made from it
     item: np.ndarray  # (entries,)
     units: np.ndarray  # (entries,)
 
     def only(self, kept: np.ndarray) -> "Projections":
         """Return the entries where `kept` is true, and the rows that still have any."""
         if len(kept) and kept.all() and np.count_nonzero(self.row[1:] != self.row[:-1]) + 1 == len(self.node):
-            return self._replace(row=self.row.astype(np.int64, copy=False))  # as below: sort keys are made from it
+            return self
         entries = np.flatnonzero(kept)
         row = self.row[entries]
         first = np.append(True, row[1:] != row[:-1])[: len(row)]
@@ -94,7 +94,7 @@ def as_original(prefixes: np.ndarray, originals: np.ndarray) -> np.ndarray:
 def unpruned(transactions: Transactions) -> Projections:
     """Return the projection of the empty prefix."""
     zeros = np.zeros(len(transactions), np.int64)
-    entries = transactions.rows, transactions.items, transactions.units
+    entries = transactions.rows.astype(np.int64), transactions.items, transactions.units
     return Projections(np.empty((1, 0), np.int32), zeros, zeros, zeros + 1, *entries)
 
 
@@ -196,9 +196,15 @@ def heads_of(batch: Projections, extended: Extensions, chosen: np.ndarray) -> tu
 
 def children(batch: Projections, extended: Extensions, chosen: np.ndarray, max_entries: int) -> Iterator[Projections]:
     """Yield the projections of the `chosen` extensions, in batches of about `max_entries`."""
-    heads, remaining = heads_of(batch, extended, chosen)
+    yield from children_of_heads(batch, extended, *heads_of(batch, extended, chosen), max_entries)
+
+
+def children_of_heads(
+    batch: Projections, extended: Extensions, heads: np.ndarray, remaining: np.ndarray, max_entries: int
+) -> Iterator[Projections]:
+    """Yield the same from what `heads_of` returns."""
     owners = extended.of_entry[heads]
-    sizes = sum_by_group(owners, remaining, len(chosen))
+    sizes = sum_by_group(owners, remaining, len(extended.node))
     pieces = ((np.cumsum(sizes) - sizes) // max_entries)[owners]
     for piece in np.unique(pieces):
         own = np.flatnonzero(pieces == piece)

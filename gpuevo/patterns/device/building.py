@@ -126,7 +126,7 @@ def _shards(panel: Panel, layout: Layout, mesh: Mesh | None) -> list[Shard]:
         rows, is_row = slice(panel.starts[first], panel.starts[last]), np.zeros(length, bool)
         positions = (ends[:-1] + layout.offsets + (layout.lead - ends[first]))[panel.series[rows]] + panel.age[rows]
         is_row[positions] = True
-        shards.append(Shard(rows, layout.lead, positions, is_row))
+        shards.append(Shard(rows, positions, is_row))
     return shards
 
 
@@ -134,7 +134,7 @@ def _by_row(shard: Shard, panel: Panel, layout: Layout, outcomes: np.ndarray) ->
     """Return the fields of `Rows` that follow its values."""
 
     def padded(values: np.ndarray, padding: float, dtype: type) -> np.ndarray:
-        return shard.padded(values, padding, dtype)[shard.lead :]
+        return shard.padded(values, padding, dtype)[layout.lead :]
 
     def per_cell(values: np.ndarray) -> np.ndarray:
         """Return the value in the middle of each cell, or its highest if the middle is padding."""

@@ -1,6 +1,5 @@
 """The ranks that a search may use. The host works them out, unless `table_ranks` does."""
 
-import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -14,10 +13,10 @@ from gpuevo.patterns.matching import evaluate, window_values
 from gpuevo.patterns.panel import Panel
 from gpuevo.patterns.schema import RANK_COLUMNS, Schema
 from gpuevo.patterns.windows import window_summaries
+from gpuevo.tables.pieces import THREADS
 from gpuevo.text import format_list
 
 MAX_DEFAULT_RANKED = 6  # columns; each takes the memory of three more
-MAX_THREADS = 16  # each holds several columns of temporaries
 
 
 def ranked_columns(columns: Sequence[str], units: Sequence[int], booleans: Sequence[str], wanted: Any) -> list[str]:
@@ -54,7 +53,7 @@ def joined(panel: Panel, mesh: Mesh | None) -> tuple[Panel, slice]:
 
 def host_threads() -> ThreadPoolExecutor:
     """Return a pool for work on whole columns, during which NumPy lets go of Python's lock."""
-    return ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS))
+    return ThreadPoolExecutor(THREADS)
 
 
 def rank_columns(panel: Panel, own: slice, schema: Schema) -> list[np.ndarray]:

@@ -22,7 +22,6 @@ class Shard(NamedTuple):
     """Where a device's rows lie in the lines of its table."""
 
     rows: slice  # of the panel
-    lead: int  # positions of padding before the first series
     positions: np.ndarray  # (its rows,), counting the lead
     is_row: np.ndarray  # (lead + positions,): false for padding
 
