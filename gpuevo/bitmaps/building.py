@@ -22,7 +22,7 @@ from gpuevo.tables.columns import MAX_CODES
 from gpuevo.tables.encoding import Encoded
 from gpuevo.tables.targets import WEIGHT
 
-HUGE_ROWS = 2_000_000  # from here on, counting costs more than all else in a generation
+HUGE_WORDS = 2**15  # about a million rows; beyond, counting costs more than all else in a generation
 SMALL_INDEX = 2**25  # bytes; up to here the index's shape follows the table's shape, not its values
 
 
@@ -37,6 +37,7 @@ def build_table(encoded: Encoded, room: Room, budget: int, mesh: Mesh | None, qu
     small = length <= OWN_SAMPLE_ROWS
     columns = power_of_two(len(encoded.entries), MIN_COLUMNS) if small else max(len(encoded.entries), 1)
     blocks, words = layout.block_shape(length, classes, columns, room.pad)
+    huge = blocks * words > HUGE_WORDS  # by the padded size, whose tables share a program
     tests = min(_shared_test_count(encoded, length, 32 * blocks * words, columns), room.tests)
     test_fields = (_test_columns(encoded), encoded.low, encoded.high, encoded.mask)
     specs = np.stack([_padded(values, tests, np.uint32) for values in test_fields])
@@ -93,7 +94,7 @@ def build_table(encoded: Encoded, room: Room, budget: int, mesh: Mesh | None, qu
             rows=rows,
             sampled=sampled,
             mesh=mesh,
-            huge=length >= HUGE_ROWS,
+            huge=huge,
             target="classes" if quantized is None else "number" if quantized.numeric else "weighted classes",
             accelerated=any(device.platform != "cpu" for device in rows.valid.devices()),
             **replicate(arrays, mesh),

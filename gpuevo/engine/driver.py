@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -13,7 +14,7 @@ from jax.sharding import Mesh
 
 from gpuevo.engine.checkpoints.checkpoint import Checkpoint
 from gpuevo.engine.checks import UNLIMITED, check_real, check_whole
-from gpuevo.engine.evolve import Observe, observed_step, start
+from gpuevo.engine.evolve import Observe, observed_step, start, state_shapes
 from gpuevo.engine.hosts import gather_from_hosts, spans_hosts
 from gpuevo.engine.interrupts import Interrupt
 from gpuevo.engine.protocols import Algorithm
@@ -46,12 +47,25 @@ class Limits(NamedTuple):
         )
 
 
+class Pace(NamedTuple):
+    """How long some generations took."""
+
+    generations: int = 0
+    seconds: float = 0.0
+
+    def next_chunk(self, seconds_left: float) -> int:
+        """Return how many generations the next chunk has."""
+        fitting = self.generations * min(CHUNK_SECONDS, seconds_left) / max(self.seconds, 1e-9)
+        return max(int(min(fitting, CHUNK_GROWTH * self.generations, LONGEST_CHUNK)), 1)
+
+
 class Outcome(NamedTuple):
-    """A result, why the run ended, and the seconds that its generations took without compiling."""
+    """A result, why the run ended, the seconds that its generations took without compiling, and its last pace."""
 
     result: Result
     reason: Reason
     seconds: float
+    pace: Pace
 
 
 class _Carry(NamedTuple):
@@ -61,6 +75,10 @@ class _Carry(NamedTuple):
     generation: jax.Array
     record: jax.Array  # the highest `progress` so far
     waited: jax.Array  # generations since it was set
+
+    @staticmethod
+    def first(state: Any, generation: jax.Array) -> "_Carry":
+        return _Carry(state, generation, *jax.device_put((np.float32(-np.inf), np.int32(0))))
 
 
 class _HostStatus(NamedTuple):
@@ -84,10 +102,12 @@ def drive(
     label: str = "run",
     initial: Any = None,
     observe: Observe | None = None,
+    pace: Pace | None = None,
 ) -> Outcome:
     """Run until the first of `limits` is met. Calls `advance(generations, progress)` after each chunk.
 
-    Where several runs share a checkpoint, it holds the latest of them, under that one's `label`.
+    Where several runs share a checkpoint, it holds the latest of them, under that one's `label`. The `pace`
+    of a similar run spares this one its first, short chunks.
     """
     algorithm = as_pytree(algorithm)
     with on_mesh(mesh := find_mesh(data, algorithm)):
@@ -98,9 +118,9 @@ def drive(
                 advance(loop.done, float(loop.carry.record))
             checkpoint.announce_resume(int(loop.carry.generation))
 
-        began, seconds, steps, reason = time.perf_counter(), 0.0, 1, None
+        began, seconds, pace, reason = time.perf_counter(), 0.0, pace or Pace(), None
         while reason is None:
-            if ran := loop.run_chunk(steps):
+            if ran := loop.run_chunk(pace.next_chunk(limits.seconds - seconds)):
                 advance(ran, float(loop.carry.record))
             status = _agreed_status(mesh, time.perf_counter() - began, checkpoint, interrupted)
             reason = loop.reason_to_stop(status)
@@ -111,11 +131,23 @@ def drive(
                     interrupted.exit_if_terminated()
                 elif status.save_due:
                     checkpoint.save()
-            pace, seconds = ran / max(status.seconds - seconds, 1e-9), status.seconds
-            fitting = pace * min(CHUNK_SECONDS, limits.seconds - seconds)
-            steps = int(np.clip(fitting, 1, min(CHUNK_GROWTH * steps, LONGEST_CHUNK)))
+            pace, seconds = Pace(ran, status.seconds - seconds), status.seconds
     history, observed = jax.device_put(loop.history())
-    return Outcome(Result(loop.carry.state, history, loop.carry.generation, observed), reason, seconds)
+    return Outcome(Result(loop.carry.state, history, loop.carry.generation, observed), reason, seconds, pace)
+
+
+def compile_together(algorithm: Algorithm, data: Any, use: Callable[[Any], object]) -> None:
+    """Compile the loop in a thread, and meanwhile what starts and resumes a run, and what `use(state)` calls."""
+    key, algorithm = jax.random.key(0), as_pytree(algorithm)
+    if find_mesh(data, algorithm) is not None or jax.config.values["jax_disable_jit"]:
+        return
+    carry = _Carry.first(state_shapes(key, algorithm, data), jnp.int32(0))
+    loop = _lower_chunk(key, algorithm, data, carry, np.int32(0), np.int32(0), None)
+    with ThreadPoolExecutor(1) as pool:
+        compiling = pool.submit(loop.compile)
+        state, generation = start(key, algorithm, data, None)
+        use(start(key, algorithm, data, Result(state, None, generation))[0])
+        compiling.result()
 
 
 def _agreed_status(
@@ -148,7 +180,7 @@ class _Loop:
             data = replicate(data, mesh)  # once, and not for every chunk
         self._arguments, self._mesh, self._limits = (key, algorithm, data), mesh, limits
         first = start(key, algorithm, data, resume, initial)
-        self.carry = self._placed(_Carry(*first, jnp.float32(-jnp.inf), jnp.int32(0)))
+        self.carry = self._placed(_Carry.first(*first))
         self.done, self._observe = 0, observe
         self._histories: list[Any] = []
         self.run_chunk(0)  # compiles, before the clock starts
@@ -158,10 +190,11 @@ class _Loop:
         steps = min(steps, self._limits.generations - self.done)
         limits = np.int32(steps), np.int32(self._limits.patience)
         carry, history, ran = _chunk(*self._arguments, self.carry, *limits, self._observe)
-        self.carry, ran, history = self._placed(carry), int(ran), gathered(history, self._mesh)
-        self._histories.append(jax.tree.map(lambda series: np.asarray(series)[:ran], history))
-        self.done += ran
-        return ran
+        self.carry = self._placed(carry)
+        ran, history = jax.device_get((ran, gathered(history, self._mesh)))
+        self._histories.append(jax.tree.map(lambda series: series[:ran], history))
+        self.done += int(ran)
+        return int(ran)
 
     def history(self) -> Any:
         """Return the metrics of every generation so far, and what was observed."""
@@ -232,3 +265,6 @@ def _chunk(
         generation,
         (carry, history, jnp.int32(0)),
     )
+
+
+_lower_chunk = _chunk.lower

@@ -139,7 +139,7 @@ def start(
         require_init_from(algorithm)
         require_genomes(initial, data)
     if resume is None:
-        require_room(_init.eval_shape(key, algorithm, data, initial), data)
+        require_room(state_shapes(key, algorithm, data, initial), data)
         return _init(key, algorithm, data, initial), jnp.int32(0)
     if not isinstance(resume, Result):
         raise ValueError(f"resume must be what evolve or run returned, not a {type(resume).__name__}")
@@ -150,6 +150,11 @@ def start(
     if implements(algorithm, SupportsRecount):
         return _recount(algorithm, resume.state, data), resume.generation
     return resume.state, resume.generation
+
+
+def state_shapes(key: jax.Array, algorithm: Algorithm, data: Any, initial: Any = None) -> Any:
+    """Return the shapes of a run's state, without compiling anything."""
+    return _init.eval_shape(key, algorithm, data, initial)
 
 
 # `init` compiles apart from the loop, so that another number of generations reuses it.

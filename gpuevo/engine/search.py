@@ -11,7 +11,8 @@ import numpy as np
 
 from gpuevo.engine.checkpoints.checkpoint import Checkpoint
 from gpuevo.engine.checks import check_real
-from gpuevo.engine.driver import Limits, Reason, drive
+from gpuevo.engine.compiling import without_source_locations
+from gpuevo.engine.driver import Limits, Pace, Reason, drive
 from gpuevo.engine.interrupts import Interrupt, interrupts
 from gpuevo.engine.progress import progress_bar
 from gpuevo.engine.protocols import Algorithm
@@ -38,6 +39,7 @@ class Search:
     seconds: float = 0.0
     reason: Reason = "generations"
     _advance: Callable[[int, float], None] = lambda generations, progress: None
+    _pace: Pace | None = None
     _results: dict[str, Result] = dataclasses.field(default_factory=dict)
 
     @contextlib.contextmanager
@@ -58,9 +60,10 @@ class Search:
     ) -> Result:
         """Run within the time that is left. No two runs of a search have the same `label`."""
         limits = Limits.checked(generations, None, patience)._replace(seconds=max(self.time_limit - self.seconds, 0))
-        outcome = drive(key, algorithm, data, limits, resume, self._advance, self.interrupted, self.checkpoint, label)
+        watchers = self._advance, self.interrupted, self.checkpoint
+        outcome = drive(key, algorithm, data, limits, resume, *watchers, label, pace=self._pace)
         self.seconds += outcome.seconds
-        self.reason = outcome.reason
+        self.reason, self._pace = outcome.reason, outcome.pace
         return outcome.result
 
     def cached(self, name: str, compute: Callable[[], Any]) -> Any:
@@ -109,7 +112,7 @@ def searching(
     limit = math.inf if time_limit is None else check_real("time_limit", time_limit)
     if on_start is not None:
         on_start()
-    with interrupts(checkpoint is not None) as interrupted, using_kept_traces():
+    with interrupts(checkpoint is not None) as interrupted, using_kept_traces(), without_source_locations():
         yield Search(limit, progress, interrupted, checkpoint)
         if checkpoint is not None:
             checkpoint.save()

@@ -18,6 +18,7 @@ import jax
 import jaxlib
 import numpy as np
 
+from gpuevo.engine.compiling import LOCATION_FRAMES, compiler_options
 from gpuevo.engine.files import atomic_write
 from gpuevo.engine.static import Static
 from gpuevo.version import LOADED_AT
@@ -25,7 +26,7 @@ from gpuevo.version import LOADED_AT
 SOURCE = Path(__file__).parents[1]
 SUFFIX = "-trace"
 PLAIN_TYPES = (type(None), bool, int, float, str)
-CACHE_SETTINGS = ("jax_compilation_cache", "jax_persistent_cache")  # prefixes of those that cannot change a trace
+IGNORED_SETTINGS = ("jax_compilation_cache", "jax_persistent_cache", LOCATION_FRAMES)  # prefixes; none changes a result
 
 
 class _Store(NamedTuple):
@@ -38,7 +39,7 @@ class _Store(NamedTuple):
 class _Program(NamedTuple):
     """A trace that is ready to call, from the leaves of the arguments to those of the result."""
 
-    call: Callable[..., list[jax.Array]]
+    call: Any  # jitted
     shapes: Any  # the result's
 
 
@@ -68,7 +69,7 @@ def _source_hash() -> str | None:
 
 @contextlib.contextmanager
 def using_kept_traces() -> Iterator[None]:
-    """Let each `KeptJit` inside use the store.
+    """Let each `KeptJit` inside use the store, and a search's compiler options.
 
     What an exported program returns is committed to its device, and could not be resumed on a mesh. So this is for
     searches whose arrays never reach the user.
@@ -87,17 +88,29 @@ class KeptJit:
         functools.update_wrapper(self, function)
         self._function, self._jitted = function, jax.jit(function)
         self._programs: dict[Any, _Program | None] = {}
-        self.lower = self._jitted.lower
 
     def __call__(self, *arguments: Any) -> Any:
         if (program := self._program(arguments)) is None:
-            return self._jitted(*arguments)
+            return self._unkept(arguments)(*arguments)
         return jax.tree.unflatten(jax.tree.structure(program.shapes), program.call(*jax.tree.leaves(arguments)))
+
+    def lower(self, *arguments: Any) -> jax.stages.Lowered:
+        """Return the program that a call would compile. Arrays may be given by their shapes."""
+        if (program := self._program(arguments)) is None:
+            return self._unkept(arguments).lower(*arguments)
+        return program.call.lower(*jax.tree.leaves(arguments))
 
     def eval_shape(self, *arguments: Any) -> Any:
         """Return the shapes of the result, without running anything."""
         program = self._program(arguments)
         return self._jitted.eval_shape(*arguments) if program is None else program.shapes
+
+    def _unkept(self, arguments: tuple[Any, ...]) -> Any:
+        """Return the jitted function: with a search's options, if that runs on one device."""
+        with contextlib.suppress(_NotKept):
+            if _in_use.get() and (options := compiler_options()) and _only_device(jax.tree.leaves(arguments)):
+                return jax.jit(self._function, compiler_options=options)
+        return self._jitted
 
     def _program(self, arguments: tuple[Any, ...]) -> _Program | None:
         """Return the program for these `arguments`, or `None` if it is not to be kept."""
@@ -108,7 +121,7 @@ class KeptJit:
             device, structure = _only_device(leaves), _spelled_tree(tree)
         except _NotKept:
             return None
-        settings = sorted(pair for pair in jax.config.values.items() if not pair[0].startswith(CACHE_SETTINGS))
+        settings = sorted(pair for pair in jax.config.values.items() if not pair[0].startswith(IGNORED_SETTINGS))
         versions = store.code, jax.__version__, jaxlib.__version__, np.__version__, jax.default_backend()
         types = [(each.shape, each.dtype, each.weak_type) for each in map(jax.typeof, leaves)]
         identity = repr((self._function.__module__, versions, settings, structure, types))
@@ -134,7 +147,8 @@ class KeptJit:
         call = functools.partial(jax.export.deserialize(exported).call)
         call.__name__ = self._function.__name__  # type: ignore[attr-defined]
         # Without a sharding, committed and uncommitted arguments would compile apart.
-        return _Program(jax.jit(call, in_shardings=jax.sharding.make_single_device_sharding(device)), shapes)
+        sharding = jax.sharding.make_single_device_sharding(device)
+        return _Program(jax.jit(call, in_shardings=sharding, compiler_options=compiler_options()), shapes)
 
 
 def _read(path: Path) -> bytes:

@@ -12,7 +12,7 @@ import gpuevo
 from gpuevo import rules, trees
 from gpuevo.bitmaps import layout
 from gpuevo.bitmaps.budget import MIN_PADDED_TESTS, index_room
-from gpuevo.bitmaps.building import HUGE_ROWS
+from gpuevo.bitmaps.building import HUGE_WORDS
 from gpuevo.bitmaps.counting import count
 from gpuevo.bitmaps.ordered import count_in_order
 from gpuevo.bitmaps.table import cover_totals
@@ -36,7 +36,7 @@ def test_twenty_shapes_serve_a_thousand_to_ten_million_rows(classes):
         room = index_room(30 * 10**9, 1, rows, 28, classes, 85, pad=True)
         blocks, words = layout.block_shape(rows, classes, 28, room.pad)
         assert 32 * blocks * words >= rows + classes * (32 * words - 1)  # however the rows fall into classes
-        found.add((blocks, words, room.tests, rows >= HUGE_ROWS))
+        found.add((blocks, words, room.tests, blocks * words > HUGE_WORDS))
     assert len(found) <= 20
 
 

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from gpuevo.bitmaps.table import Table
+from gpuevo.engine.driver import compile_together
 from gpuevo.engine.search import Search
 from gpuevo.rules.covering import Covering
 from gpuevo.trees.gdt import GDT
@@ -94,6 +95,7 @@ def choose_alpha(
     alphas = alpha_path(labels, class_weight, sample_weight)
     folds = [(data.subset(~mask), data.subset(mask)) for mask in held_out_masks(labels, seed)]
     points: list[PathPoint] = []
+    compile_together(algorithm, data, lambda state: algorithm.tally(state, data))
 
     def held_out_tally(label: str, fold: int, at_alpha: GDT | Covering) -> list[Any]:
         (training, held_out), key = folds[fold], jax.random.key((seed + 1 + fold) % 2**32)

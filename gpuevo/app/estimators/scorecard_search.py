@@ -15,6 +15,7 @@ from gpuevo.app.estimators.base import Effort, Training
 from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE
 from gpuevo.app.estimators.fold_fronts import FoldFronts
 from gpuevo.app.estimators.stages import Folds, last_gain, rejuvenated, run_stage, split_into_folds
+from gpuevo.engine.driver import compile_together
 from gpuevo.engine.pytrees import take
 from gpuevo.engine.result import Result
 from gpuevo.engine.search import Search
@@ -65,6 +66,8 @@ def grow(
     a size that they can read, so a condition then needs only to gain more than luck would.
     """
     growth = _Growth(search, training, rows, algorithm, effort, parsimonious=not whole_front)
+    data = training.data
+    compile_together(algorithm, data, lambda state: given_alpha is None and algorithm.held_out_loss(state, data, data))
     alpha, by_limit = search.cached("alpha", growth.cross_validate) if given_alpha is None else (given_alpha, [])
     found = growth.on_all_rows(alpha, whole_front)
     # With no time to grow on all rows, the answer grows out of a fold's.
@@ -75,9 +78,9 @@ def grow(
     at_the_limit = bool(found) and found[source].card.n_conditions >= algorithm.max_conditions - 1
     final = dataclasses.replace(final, alpha=alpha, temperature=final.temperature if at_the_limit else HEAT * alpha)
     with search.stage("evolving", effort.generations):
-        start = rejuvenated(search.stored_result(source, algorithm, training.data))
+        start = rejuvenated(search.stored_result(source, algorithm, data))
         key = jax.random.key(effort.seed)
-        result = search.run("final", key, final, training.data, effort.generations, effort.patience, start)
+        result = search.run("final", key, final, data, effort.generations, effort.patience, start)
     return Grown(
         final.decode(result.state, training.schema), alpha, result, [each.card for each in stages], dict(by_limit)
     )

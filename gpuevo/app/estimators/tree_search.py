@@ -18,6 +18,7 @@ from gpuevo.app.estimators.stages import last_gain, rejuvenated, run_stage, spli
 from gpuevo.bitmaps.losses import objective_of
 from gpuevo.bitmaps.surveys import survey_size
 from gpuevo.bitmaps.table import Table
+from gpuevo.engine.driver import compile_together
 from gpuevo.engine.result import Result
 from gpuevo.engine.search import Search
 from gpuevo.engine.sizes import ceil_div
@@ -67,6 +68,10 @@ def grow(
     Growing stops well beyond the size that `alpha` picks, unless the `whole_front` is wanted.
     """
     growth, cross_validated = _Growth(search, training, algorithm, effort), {}
+    data, cross_validating = training.data, alpha is None
+    compile_together(
+        algorithm, data, lambda state: cross_validating and measure_prunings(algorithm.loss, state, data, data)
+    )
     if alpha is None:
         alpha, by_size = search.cached("alpha", growth.cross_validate)
         cross_validated = dict(by_size)
@@ -74,10 +79,10 @@ def grow(
     found = growth.on_all_rows(alpha, whole_front, supported)
     # With no time to grow on all rows, the answer grows out of a fold's.
     source = growth.fittest_start(alpha) if found else FIRST_FOLD
-    start = search.stored_result(source, algorithm, training.data)
+    start = search.stored_result(source, algorithm, data)
     final = growth.final(alpha)
     with search.stage("evolving", effort.generations):
-        key, data = jax.random.key(effort.seed), training.data
+        key = jax.random.key(effort.seed)
         result = search.run("final", key, final, data, effort.generations, effort.patience, rejuvenated(start))
     return Grown(final.decode(result.state, training.schema), alpha, result, found, cross_validated)
 
