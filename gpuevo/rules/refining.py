@@ -1,7 +1,9 @@
 """A last pruning of a finished list on the raw rows, and shorter thresholds."""
 
 import dataclasses
+import functools
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from gpuevo.rules.model import Rule, RuleList
 from gpuevo.rules.simplifying import Conditions, loosened
 from gpuevo.tables.conditions import Among, Condition, Range
+from gpuevo.tables.pieces import in_threads
 from gpuevo.tables.targets import read_weights
 from gpuevo.tables.thresholds import short_threshold
 
@@ -28,33 +31,44 @@ def refine(rules: RuleList, X: Any, y: Any, sample_weight: Any = None) -> RuleLi
     labels, weights = schema.labels(y, length), read_weights(sample_weight, length)
     pruned: list[tuple[Conditions, int]] = [(rule.conditions, rule.label) for rule in rules]
 
-    def meets(conditions: Conditions, among: np.ndarray) -> np.ndarray:
-        for condition in conditions:
-            among = among & condition.holds(values[condition.column])
-        return among
+    def holds(condition: Condition) -> np.ndarray:
+        return condition.holds(values[condition.column])
 
     # From the last rule up: a rule goes if the rules after it give all of its rows the same class.
     everything = np.ones(length, bool) if weights is None else weights > 0
-    covers = [meets(conditions, everything) for conditions, _ in pruned[:-1]]
-    reaching = list(itertools.accumulate(covers, lambda left, cover: left & ~cover, initial=everything))
+    covers = list(in_threads(lambda rule: _all_of(map(holds, rule[0]), everything), pruned[:-1], length))
+    reaching = _reaching(covers, everything)
     later = np.full(length, pruned[-1][1], labels.dtype)
     for index in reversed(range(len(covers))):
         if (covers[index] & reaching[index] & (later != pruned[index][1])).any():
-            np.putmask(later, covers[index], pruned[index][1])
+            later ^= (later ^ labels.dtype.type(pruned[index][1])) * covers[index]  # a mask is ten times slower
         else:
             del pruned[index], covers[index]
+    reaching = _reaching(covers, everything)
 
-    left, counts = everything, []
-    for index, ((conditions, label), cover) in enumerate(zip(pruned, [*covers, everything], strict=True)):
+    def simplified(index: int) -> Rule:
+        (conditions, label), left = pruned[index], reaching[index]
+        kept = {condition: holds(condition) for condition in conditions}
         for condition in conditions:
-            others = tuple(other for other in pruned[index][0] if other.column != condition.column)
-            kept = _simplest(condition, values[condition.column].compress(meets(others, left)), bool(others))
-            pruned[index] = (tuple(sorted([*others, *([kept] if kept else [])], key=lambda each: each.column)), label)
-        decided, classes = labels.compress(left & cover), len(schema.classes)
-        sums = None if weights is None else np.bincount(decided, weights.compress(left & cover), classes)
-        counts.append((np.bincount(decided, minlength=classes), sums))
-        left = left & ~cover
-    return RuleList(tuple(Rule(*rule, *decided) for rule, decided in zip(pruned, counts, strict=True)), schema)
+            del kept[condition]
+            deciding = values[condition.column].compress(_all_of(kept.values(), left))
+            if simplest := _simplest(condition, deciding, bool(kept)):
+                kept[simplest] = holds(simplest)
+        decided, classes = np.flatnonzero(_all_of(kept.values(), left)), len(schema.classes)
+        sums = None if weights is None else np.bincount(labels[decided], weights[decided], classes)
+        in_order = tuple(sorted(kept, key=lambda each: each.column))
+        return Rule(in_order, label, np.bincount(labels[decided], minlength=classes), sums)
+
+    return RuleList(tuple(in_threads(simplified, range(len(pruned)), length)), schema)
+
+
+def _all_of(masks: Iterable[np.ndarray], among: np.ndarray) -> np.ndarray:
+    return functools.reduce(np.logical_and, masks, among)
+
+
+def _reaching(covers: list[np.ndarray], rows: np.ndarray) -> list[np.ndarray]:
+    """Return which of `rows` reach each rule, and at last the default."""
+    return list(itertools.accumulate(covers, lambda left, cover: left & ~cover, initial=rows))
 
 
 def _simplest(condition: Condition, values: np.ndarray, allow_none: bool) -> Condition | None:

@@ -127,8 +127,7 @@ def choose_candidates(
             ), whole.test_count
         if summary.inexact:
             messages.append(f"column {name!r} has whole numbers beyond 2**53, where close ones are taken as equal")
-        distinct = len(np.unique(summary.subsample[~np.isnan(summary.subsample)]))
-        wanted = min(max_thresholds, max(distinct - 1, 0)) * (1 + summary.has_missing) + summary.has_missing
+        wanted = _count_gaps(summary.subsample, max_thresholds) * (1 + summary.has_missing) + summary.has_missing
         return functools.partial(_numeric_column, name, summary, labels, max_thresholds), wanted
 
     builders, wanted = zip(*in_threads(plan, range(len(names)), len(labels)), strict=True)
@@ -140,6 +139,15 @@ def choose_candidates(
     for message in sorted(messages):
         warnings.warn(message, stacklevel=5)
     return tuple(in_threads(lambda build: build(limit), builders, len(labels)))
+
+
+def _count_gaps(values: np.ndarray, most: int) -> int:
+    """Return the number of gaps between distinct `values`, up to `most`. A part of them often has so many."""
+    for part in (values[: 2 * most], values):
+        gaps = len(np.unique(part[~np.isnan(part)])) - 1
+        if gaps >= most or len(part) == len(values):
+            break
+    return min(max(gaps, 0), most)
 
 
 def _numeric_column(name: str, summary: ColumnSummary, labels: np.ndarray, max_thresholds: int, limit: int) -> Column:

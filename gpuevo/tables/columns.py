@@ -9,6 +9,7 @@ import numpy as np
 from gpuevo.tables.conditions import MISSING, Among, Range
 from gpuevo.tables.frames import Factors, as_numbers, factorize
 from gpuevo.tables.spellings import find_categories
+from gpuevo.tables.thresholds import count_below
 
 UNSEEN = 2**16 - 1  # the code of a category that training never saw
 MAX_CODES = UNSEEN - 2  # thresholds or categories in one column
@@ -64,7 +65,7 @@ class NumericColumn:
         return numbers
 
     def codes(self, values: np.ndarray) -> np.ndarray:
-        codes = np.searchsorted(self.thresholds, values).astype(np.uint16) + 1
+        codes = count_below(self.thresholds, values) + 1
         codes[np.isnan(values)] = MISSING
         return codes
 

@@ -53,22 +53,32 @@ class RawRows:
 
 
 def refine(
-    tree: AnyTree, raw: RawRows, objective: Objective, min_samples_leaf: int, passes: int, category_price: float = 0.0
+    tree: AnyTree,
+    raw: RawRows,
+    objective: Objective,
+    min_samples_leaf: int,
+    passes: int,
+    category_price: float = 0.0,
+    counted: bool = False,
 ) -> AnyTree:
     """Return `tree` with exact leaves, and each threshold in the middle of its gap.
 
     Each of at most so many `passes` moves thresholds to better gaps nearby, and drops the listed categories that gain
     no more than `category_price`. Without any, no row changes its leaf, so any fitness stays as it was.
+    A tree that was `counted` on these very rows need not be counted again first.
     """
-    tuner = _Tuner(tree, raw, objective, min_samples_leaf, category_price)
-    for _ in range(passes):
-        if not tuner.tune():
-            break
-    tuner.visit(0, raw.rows, tune=False)
-    counts, sums = tuner.totals(0, raw.rows)  # afresh, without the rounding of what the moves added and took away
     plain = raw.weights is None and not tree.schema.numeric_target
-    tree = dataclasses.replace(tree, conditions=tuner.conditions)
-    return with_leaves(tree, tuner.leaves.tolist(), counts, None if plain else sums, objective, raw.row_weight)
+    tuner = _Tuner(tree, raw, objective, min_samples_leaf, category_price)
+    if passes:
+        tuner.tune(passes, counted and plain)
+    else:
+        tuner.visit(0, raw.rows, tune=False)
+    leaves = tuner.leaves.tolist()
+    # Afresh, without the rounding of what the moves added and took away.
+    totals = (raw.totals(rows, np.zeros(len(rows), np.intp), 1) for rows in map(tuner.leaf_rows.__getitem__, leaves))
+    counts, sums = map(np.concatenate, zip(*totals, strict=True))
+    tree = dataclasses.replace(tree, conditions=tuner.centred)
+    return with_leaves(tree, leaves, counts, None if plain else sums, objective, raw.row_weight)
 
 
 def without_slivers(tree: AnyTree) -> AnyTree:
@@ -95,43 +105,66 @@ def without_slivers(tree: AnyTree) -> AnyTree:
 
 
 class _Tuner:
-    """A tree's conditions while they are tuned, and the totals of its leaves."""
+    """A tree's conditions while they are tuned, and the totals of its leaves.
+
+    Attributes:
+        centred: The conditions after the latest pass, with each threshold in the middle of its gap.
+        leaf_rows: The rows of each leaf after that pass.
+    """
 
     def __init__(
         self, tree: TreeStructure, raw: RawRows, objective: Objective, min_samples_leaf: int, category_price: float
     ) -> None:
-        self.conditions, self.leaves = dict(tree.conditions), np.sort(tree.leaves)
+        self.conditions, self.centred, self.leaves = dict(tree.conditions), dict(tree.conditions), np.sort(tree.leaves)
+        self.leaf_rows: dict[int, np.ndarray] = {}
         self._raw, self._objective, self._least, self._price = raw, objective, min_samples_leaf, category_price
-        self._counts, self._sums = self.totals(0, raw.rows)
-        self._rounding = ROUNDING * abs(self._loss(self._sums.sum(axis=0, keepdims=True)))
-        self._predicting = np.array([tree.sums(leaf) for leaf in self.leaves.tolist()])
+        self._counts = np.array([tree.counts[leaf] for leaf in self.leaves.tolist()])
+        self._sums = self._predicting = np.array([tree.sums(leaf) for leaf in self.leaves.tolist()])
+        self._rounding = 0.0
 
-    def tune(self) -> bool:
-        """Tune every condition once, for what the leaves predicted before. Return whether any changed."""
-        before = dict(self.conditions)
-        self.visit(0, self._raw.rows, tune=True)
-        self._predicting = self._sums
-        return self.conditions != before
+    def tune(self, passes: int, counted: bool) -> None:
+        """Tune every condition for what the leaves predicted before, until none changes or the `passes` are over."""
+        if not counted:
+            self._counts, self._sums = self.totals(0, self._raw.rows)
+        self._rounding = ROUNDING * abs(self._loss(self._sums.sum(axis=0, keepdims=True)))
+        for _ in range(passes):
+            before = dict(self.conditions)
+            self.visit(0, self._raw.rows, tune=True)
+            self._predicting = self._sums
+            if self.conditions == before:
+                break
 
     def totals(self, node: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return what `rows` add to each leaf if they set out from `node`."""
         return self._raw.totals(rows, self._reached(node, rows), len(self.leaves))
 
     def visit(self, node: int, rows: np.ndarray, tune: bool) -> None:
-        """Tune, or else centre, the conditions from `node` down."""
+        """Make a pass from `node` down. Its `rows` are settled, since the conditions above it have had their turn."""
         if (condition := self.conditions.get(node)) is None:
+            self.leaf_rows[node] = rows
             return
         values = self._raw.values[condition.column][rows]
         if isinstance(condition, Among):
             if tune:
                 self._shorten(node, condition, rows, values)
-        elif not condition.empty and not tune:
-            self.conditions[node] = _centred(condition, values)
-        elif not condition.empty and name_of(self._objective) is not None:
-            self._move(node, condition, rows, values)
+            self.centred[node] = self.conditions[node]
+        elif not condition.empty:
+            near = self._near(condition, values)
+            if tune and name_of(self._objective) is not None:
+                condition = self.conditions[node] = self._moved(node, condition, rows[near], values[near])
+            self.centred[node] = _centred(condition, values[near]) or _centred(condition, values) or condition
         left = self.conditions[node].holds(values)
         self.visit(2 * node + 1, rows.compress(left), tune)
         self.visit(2 * node + 2, rows.compress(~left), tune)
+
+    def _near(self, condition: Range, values: np.ndarray) -> np.ndarray:
+        """Return which `values` lie within `REACH` of the threshold."""
+        column = self._raw.schema.columns[condition.column]
+        assert isinstance(column, NumericColumn) and condition.high is not None
+        index, last = int(np.searchsorted(column.thresholds, condition.high)), len(column.thresholds) - 1
+        low = float(column.thresholds[index - REACH]) if index >= REACH else -np.inf
+        high = float(column.thresholds[index + REACH]) if index + REACH <= last else np.inf
+        return np.flatnonzero(dataclasses.replace(condition, low=low, high=high, missing=None).holds(values))
 
     def _reached(self, node: int, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.leaves, route(self.conditions, self._raw.values, rows, node))
@@ -151,26 +184,20 @@ class _Tuner:
         self._counts, self._sums = counts, sums
         return True
 
-    def _move(self, node: int, condition: Range, rows: np.ndarray, values: np.ndarray) -> None:
-        """Move a threshold to the gap nearby that loses least, given what the two subtrees predict."""
-        column = self._raw.schema.columns[condition.column]
-        assert isinstance(column, NumericColumn) and condition.high is not None
-        index, last = int(np.searchsorted(column.thresholds, condition.high)), len(column.thresholds) - 1
-        low = column.thresholds[index - REACH] if index >= REACH else -np.inf
-        high = column.thresholds[index + REACH] if index + REACH <= last else np.inf
-        near = np.flatnonzero((values > low) & (values <= high))
-        near = near[np.argsort(values[near])]
-        moved, ordered = rows[near], values[near].astype(np.float64)
+    def _moved(self, node: int, condition: Range, rows: np.ndarray, values: np.ndarray) -> Range:
+        """Move a threshold to the gap among these `rows` that loses least, given what the two subtrees predict."""
+        order = np.argsort(values)
+        moved, ordered = rows[order], values[order].astype(np.float64)
         if not len(gaps := np.flatnonzero(ordered[1:] != ordered[:-1]) + 1):
-            return
+            return condition
         running = np.append(0, np.cumsum(self._row_losses(2 * node + 1, moved) - self._row_losses(2 * node + 2, moved)))
-        now, best = int(np.searchsorted(ordered, condition.high, "right")), int(gaps[running[gaps].argmin()])
+        now, best = int(np.count_nonzero(condition.holds(ordered))), int(gaps[running[gaps].argmin()])
         source, target = (2 * node + side for side in ((1, 2) if best < now else (2, 1)))
         if running[best] < running[now] and self._reroute(
             moved[min(now, best) : max(now, best)], source, target, -self._rounding
         ):
-            threshold = float(short_threshold(ordered[best - 1], ordered[best]))
-            self.conditions[node] = dataclasses.replace(condition, high=threshold)
+            return dataclasses.replace(condition, high=float(short_threshold(ordered[best - 1], ordered[best])))
+        return condition
 
     def _row_losses(self, node: int, rows: np.ndarray) -> np.ndarray:
         """Return what each of `rows` loses under `node`, but for a constant of its own."""
@@ -192,9 +219,10 @@ class _Tuner:
                 self.conditions[node] = condition = dataclasses.replace(condition, codes=condition.codes - {code})
 
 
-def _centred(condition: Range, values: np.ndarray) -> Range:
+def _centred(condition: Range, values: np.ndarray) -> Range | None:
+    """Return `condition` with its threshold in the middle of its gap, if there are `values` on both sides."""
     threshold = np.float64(condition.high)
     lower, upper = values.compress(values <= threshold), values.compress(values > threshold)
     if not len(lower) or not len(upper):
-        return condition
+        return None
     return dataclasses.replace(condition, high=float(short_threshold(lower.max(), upper.min())))

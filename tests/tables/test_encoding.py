@@ -8,7 +8,7 @@ from samples import encode, mixed_table
 
 from gpuevo.datasets.generated import board
 from gpuevo.tables.columns import CategoricalColumn, NumericColumn
-from gpuevo.tables.thresholds import choose_thresholds, short_threshold
+from gpuevo.tables.thresholds import choose_thresholds, count_below, short_threshold
 
 
 def describe(X, y, categorical=None, class_weight=None, schema=None, capacity=10**6, **options):
@@ -46,6 +46,33 @@ def test_thinned_thresholds_keep_the_places_where_the_classes_change():
     thresholds = choose_thresholds(X[:, 0], y, 32)[0]
     assert len(thresholds) <= 32
     assert np.abs(thresholds[:, None] - [1 / 3, 2 / 3]).min(axis=0).max() < 5e-4
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_a_coarse_search_finds_the_class_changes_that_a_full_one_does(tied, monkeypatch):
+    rng = np.random.default_rng(0)
+    values = rng.random(300_000)
+    labels = ((values > 0.2137) ^ (values > 0.7) ^ (values > 0.9999)).astype(np.uint8)
+    if tied:  # a frequent value of a class of its own, between two gaps that no stride meets
+        values[:40_000], labels[:40_000] = 0.4321, 2
+    coarse = choose_thresholds(values, labels, 40)[0]
+    monkeypatch.setattr("gpuevo.tables.thresholds.COARSE_GAPS", len(values))
+    assert coarse.tolist() == choose_thresholds(values, labels, 40)[0].tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("count", [0, 1, 2, 300])
+@pytest.mark.parametrize(
+    "shape", [lambda z: z, lambda z: np.exp(8 * z), lambda z: 1.7e9 + z, lambda z: z * 1e-42, lambda z: z * 4e307]
+)
+def test_the_look_up_table_counts_thresholds_as_a_binary_search_does(dtype, count, shape):
+    rng = np.random.default_rng(count)
+    thresholds = np.unique(shape(rng.normal(size=count)))
+    edges = [thresholds, np.nextafter(thresholds, np.inf), np.nextafter(thresholds, -np.inf), [np.inf, -np.inf, 0]]
+    with np.errstate(over="ignore"):
+        values = np.concatenate([shape(rng.normal(size=20_000)), *edges]).astype(dtype)
+    counts = count_below(thresholds, np.append(values, dtype(np.nan)))
+    assert counts[:-1].tolist() == np.searchsorted(thresholds, values).tolist()
 
 
 def test_column_kinds():

@@ -180,8 +180,8 @@ class TreeEstimator(EvolvedEstimator):
         node_price = evolved.alpha * loss_per_alpha(evolved.model, objective)
         category_price = 2 * LISTED_PRICE * node_price * total_weight(evolved.model)
 
-        def refined(tree: Any, passes: int, price: float = 0.0) -> Any:
-            return refining.refine(tree, raw, objective, self.min_samples_leaf, passes, price)
+        def refined(tree: Any, passes: int, price: float = 0.0, counted: bool = True) -> Any:
+            return refining.refine(tree, raw, objective, self.min_samples_leaf, passes, price, counted)
 
         found = [refined(evolved.model, refining.PASSES, category_price)]
         if training.frame.rows * len(evolved.by_size) <= TUNED_CELLS:
@@ -194,7 +194,7 @@ class TreeEstimator(EvolvedEstimator):
         found += [refined(front.tree(size), refining.PASSES) for size in exact[:1]]
         for tree in [found[0], *found[len(evolved.by_size) + 1 :]]:
             if (plainer := refining.without_slivers(tree)).n_leaves < tree.n_leaves:
-                found.append(refined(plainer, refining.PASSES, category_price))
+                found.append(refined(plainer, refining.PASSES, category_price, counted=False))
 
         single_leaf = loss_per_alpha(found[0], objective)
         self._front = Front(
