@@ -189,6 +189,22 @@ def test_each_search_for_the_top_k_has_a_head_start_of_its_own(monkeypatch, rout
     assert calls.called == (work == 1)
 
 
+def test_a_later_search_takes_the_program_that_compiled_during_the_head_start(monkeypatch):
+    baskets = random_baskets(3, rows=40, density=0.8)
+    expected = {key: value for key, value in every_itemset(baskets).items() if value[0] >= 500}
+    as_on_a_gpu(monkeypatch, 2**30)
+    monkeypatch.setattr("gpuevo.itemsets.exact.head_start.WORTH_COMPILING", 1)
+    exact.HEAD_START.compiles_meanwhile = True
+    with taking("packs") as calls:
+        first = gpuevo.mine_itemsets(baskets, min_utility=500)
+        exact.HEAD_START._compiling.result()
+        calls.reset_mock()
+        second = gpuevo.mine_itemsets(baskets, min_utility=500)
+    assert calls.called
+    assert exact.HEAD_START.work > 0
+    assert [(as_dict(found), len(found)) for found in (first, second)] == [(expected, len(expected))] * 2
+
+
 def test_a_search_that_is_given_up_during_the_head_start_keeps_its_finds(monkeypatch):
     baskets = random_baskets(3, rows=40, density=0.8)
     as_on_a_gpu(monkeypatch, 2**30)

@@ -5,7 +5,6 @@ Projections are split by their next item, many at a time, which keeps sparse dat
 nodes of `columns` in `packs`.
 """
 
-import dataclasses
 import itertools
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
@@ -15,6 +14,7 @@ import numpy as np
 
 from gpuevo.itemsets.exact import columns, dense_loop, dense_search, packs, pairs, plain_splitting, splitting
 from gpuevo.itemsets.exact.collecting import STEP_ENTRIES, Collector
+from gpuevo.itemsets.exact.head_start import HeadStart
 from gpuevo.itemsets.exact.projections import Projections
 
 HEAD_START_WORK = 2**25  # about 2 s, where compiling takes 3 to 6
@@ -32,17 +32,6 @@ class Position(NamedTuple):
     plain_depths: int = 0
 
 
-@dataclasses.dataclass
-class HeadStart:
-    """The `Collector.work` that the host may still spend on projections that suit the device, which must first compile.
-
-    A process has one, and so has each pass for the top k. So a single quick search never waits for the compiler,
-    and many searches lose this much at most.
-    """
-
-    work: int
-
-
 class _Device(NamedTuple):
     """The terms on which work goes to the device."""
 
@@ -51,7 +40,7 @@ class _Device(NamedTuple):
     pruning: pairs.PairPruning | None
 
 
-HEAD_START = HeadStart(HEAD_START_WORK)
+HEAD_START = HeadStart(HEAD_START_WORK, compiles_meanwhile=True)
 
 
 def search(
@@ -127,11 +116,9 @@ def _depth_first(
 
 
 def _goes_in_packs(batch: columns.Columns, collector: Collector, device: _Device) -> bool:
-    """Return whether the device takes `batch`. If the head start keeps it on the host, that is charged for it."""
-    if device.head_start.work > 0:
-        device.head_start.work -= STEP_ENTRIES + len(batch.mask)
-        return False
-    return packs.suit(batch, collector.threshold, device.budget)
+    """Return whether the device takes `batch`."""
+    kept = device.head_start.keeps(batch, collector, device.budget)
+    return not kept and packs.suit(batch, collector.threshold, device.budget)
 
 
 def _large_and_dense(

@@ -119,5 +119,7 @@ def itemsets(
     set_up_jax()
     from gpuevo.app.cli.reports.itemset_formats import Output
     from gpuevo.app.cli.reports.itemsets import report_itemsets
+    from gpuevo.itemsets.exact.search import HEAD_START
 
+    HEAD_START.compiles_meanwhile = False  # no later search would gain, and the command would wait for it as it exits
     report_itemsets(output=Output(Format.json if as_json else output_format, show, measures), **flags)
