@@ -1,5 +1,6 @@
 """Building `Rows`: one bitmap for each candidate test, a batch of blocks at a time."""
 
+import collections
 import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from jax import lax
 from gpuevo.bitmaps.packing import pack
 from gpuevo.bitmaps.table import Rows
 from gpuevo.engine.sizes import ceil_div
+from gpuevo.tables.pieces import in_threads
 
 BATCH_CELLS = 2**26  # rows x columns that are sent to the device at once, on a large table
 MIN_BATCHES = 16  # so that one batch's codes are a small part of the memory
@@ -47,6 +49,14 @@ class ShardShape(NamedTuple):
         return 32 * self.batches * self.blocks * self.words
 
 
+class _Run(NamedTuple):
+    """Whole blocks of one class, and their place in a batch."""
+
+    positions: slice
+    label: int
+    rows: CodedRows
+
+
 def shard_shape(blocks: int, words: int, columns: int) -> ShardShape:
     """Return the shape of a shard that holds at least so many `blocks`."""
     batches = min(max(MIN_BATCHES, 32 * blocks * words * columns // BATCH_CELLS), blocks)
@@ -77,22 +87,32 @@ def in_batches(
     blocks_by_class: Iterable[tuple[int, CodedRows]], shape: ShardShape, columns: int
 ) -> Iterator[tuple[CodedRows, np.ndarray]]:
     """Yield batches of `shape.blocks` blocks with their classes. The last is filled up with empty blocks."""
-    length, filled = 32 * shape.words, 0
-    size = length * shape.blocks
+    size, filled = 32 * shape.words * shape.blocks, 0
+    runs: list[_Run] = []
     for label, coded in blocks_by_class:
         while len(coded.origin):
-            if not filled:
-                batch = CodedRows(np.zeros((columns, size), np.uint16), np.full(size, -1, np.int32))
-                classes = np.zeros(shape.blocks, np.int32)
             taken = min(len(coded.origin), size - filled)
-            into = slice(filled, filled + taken)
-            batch.codes[: len(coded.codes), into], batch.origin[into] = coded.cut(0, taken)
-            classes[filled // length : (filled + taken) // length] = label
+            runs.append(_Run(slice(filled, filled + taken), label, coded.cut(0, taken)))
             coded, filled = coded.cut(taken, None), (filled + taken) % size
             if not filled:
-                yield batch, classes
-    if filled:
-        yield batch, classes
+                yield _batch_of(runs, shape, columns)
+                runs = []
+    if runs:
+        yield _batch_of(runs, shape, columns)
+
+
+def _batch_of(runs: list[_Run], shape: ShardShape, columns: int) -> tuple[CodedRows, np.ndarray]:
+    length = 32 * shape.words
+    size, classes = length * shape.blocks, np.zeros(shape.blocks, np.int32)
+    batch = CodedRows(np.zeros((columns, size), np.uint16), np.empty(size, np.int32))
+    batch.origin[runs[-1].positions.stop :] = -1
+
+    def copy(run: _Run) -> None:
+        batch.codes[: len(run.rows.codes), run.positions], batch.origin[run.positions] = run.rows
+        classes[run.positions.start // length : run.positions.stop // length] = run.label
+
+    collections.deque(in_threads(copy, runs, size / len(runs)), 0)
+    return batch, classes
 
 
 def build_rows(

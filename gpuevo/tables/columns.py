@@ -1,15 +1,15 @@
 """The two kinds of column: how each turns values into 16-bit codes, and which tests it offers."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuevo.tables.binning import binner
 from gpuevo.tables.conditions import MISSING, Among, Range
 from gpuevo.tables.frames import Factors, as_numbers, factorize
 from gpuevo.tables.spellings import find_categories
-from gpuevo.tables.thresholds import count_below
 
 UNSEEN = 2**16 - 1  # the code of a category that training never saw
 MAX_CODES = UNSEEN - 2  # thresholds or categories in one column
@@ -65,8 +65,17 @@ class NumericColumn:
         return numbers
 
     def codes(self, values: np.ndarray) -> np.ndarray:
-        codes = count_below(self.thresholds, values) + 1
-        codes[np.isnan(values)] = MISSING
+        return self.coder(len(values))(values)
+
+    def coder(self, rows: int) -> Callable[[np.ndarray], np.ndarray]:
+        """Return `codes`, made ready for so many `rows` in all."""
+        count_below = binner(self.thresholds, rows)
+
+        def codes(values: np.ndarray) -> np.ndarray:
+            found = count_below(values) + 1
+            found[np.isnan(values)] = MISSING
+            return found
+
         return codes
 
     def tests(self) -> CodeTests:
@@ -132,6 +141,9 @@ class CategoricalColumn:
 
     def codes(self, values: np.ndarray) -> np.ndarray:
         return values
+
+    def coder(self, rows: int) -> Callable[[np.ndarray], np.ndarray]:
+        return self.codes
 
     def tests(self) -> CodeTests:
         singles, unused = self._single_codes, np.full(len(self.sets), UNSEEN - 1)

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuevo.engine.sizes import ceil_div
 from gpuevo.tables import pieces
 from gpuevo.tables.columns import UNSEEN, CodeTests, Column, NumericColumn
-from gpuevo.tables.frames import Frame
+from gpuevo.tables.frames import Frame, count_values
 from gpuevo.tables.schema import Schema
 from gpuevo.text import format_list
 
@@ -88,6 +87,10 @@ def class_weights(class_weight: ClassWeight, classes: np.ndarray, class_rows: np
 
 
 def _coded(columns: list[Column], raw: list[Any], labels: np.ndarray, classes: int, first_row: int) -> Iterator[Piece]:
+    # Pieces are long, since threads that make many short calls to NumPy mostly wait for Python's lock.
+    length = pieces.piece_rows(len(columns))
+    coders = [column.coder(min(length, len(labels))) for column in columns]
+
     def code(piece: tuple[slice, list[Any]]) -> Piece:
         rows, values = piece
         order = np.argsort(labels[rows], kind="stable")
@@ -97,11 +100,11 @@ def _coded(columns: list[Column], raw: list[Any], labels: np.ndarray, classes: i
         )
         # A hash of each row's number, class and codes. Checkpoints store their sum, so it may never change.
         hashes = origin.astype(np.uint32) * np.uint32(2**16 + 1) + labels[rows][order]
-        for own, column, given in zip(codes, columns, values, strict=True):
-            column.codes(column.values(given)).take(order, out=own, mode="wrap")
-            hashes = hashes * np.uint32(0x9E3779B1) + own
+        for own, column, coder, given in zip(codes, columns, coders, values, strict=True):
+            coder(column.values(given)).take(order, out=own, mode="wrap")
+            hashes *= np.uint32(0x9E3779B1)
+            hashes += own
         checksum = int(((hashes ^ (hashes >> 15)) * np.uint32(0x85EBCA6B) >> 3).sum(dtype=np.uint64))
-        return Piece(codes, origin, np.bincount(labels[rows], minlength=classes), checksum)
+        return Piece(codes, origin, count_values(labels[rows], classes), checksum)
 
-    rows = min(pieces.piece_rows(len(columns)), max(ceil_div(len(labels), pieces.THREADS), 2**14))
-    return pieces.in_threads(code, pieces.in_pieces(raw, len(labels), rows))
+    return pieces.in_threads(code, pieces.in_pieces(raw, len(labels), length))

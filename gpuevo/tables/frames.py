@@ -18,6 +18,7 @@ from gpuevo.text import format_list, python_scalar
 MAX_CLASSES = 1000
 WIDE_COLUMNS = 200  # from so many, the cost of a call for each column outweighs that of its cells
 MAX_COPIED_CELLS = 2**25
+FEW_VALUES = 8  # up to so many are counted one at a time
 
 
 class Factors(NamedTuple):
@@ -199,8 +200,9 @@ def as_labels(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarra
         raise ValueError(f"{name} must hold one label for each of the {rows} rows, but has shape {array.shape}")
     if array.dtype.kind in "iub" and rows and int(array.min()) >= 0 and int(array.max()) < 256:
         small = array.astype(np.uint8)  # counting, where sorting would take seconds on a large table
-        present = np.bincount(small) > 0
-        return np.flatnonzero(present).astype(array.dtype), (np.cumsum(present) - 1).astype(np.uint8)[small]
+        present = count_values(small, int(small.max()) + 1) > 0
+        labels = small if present.all() else (np.cumsum(present) - 1).astype(np.uint8)[small]
+        return np.flatnonzero(present).astype(array.dtype), labels
 
     values, indices = factorize(y if hasattr(y, "factorize") else array, name)
     if (missing := np.flatnonzero(indices < 0)).size:
@@ -216,6 +218,13 @@ def as_labels(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarra
     order = argsort_values(values)
     classes = np.fromiter((values[index] for index in order), array.dtype, len(order))
     return classes, np.argsort(order).astype(np.min_scalar_type(len(order)))[indices]
+
+
+def count_values(values: np.ndarray, stop: int) -> np.ndarray:
+    """Return how often each whole number below `stop` occurs. `bincount` would widen them, under Python's lock."""
+    if stop > FEW_VALUES:
+        return np.bincount(values, minlength=stop)
+    return np.array([np.count_nonzero(values == value) for value in range(stop)], np.intp)
 
 
 def argsort_values(values: Sequence[Any]) -> list[int]:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpuevo.tables.frames import Frame, argsort_values, as_array, as_frame, as_labels
+from gpuevo.tables.frames import Frame, argsort_values, as_array, as_frame, as_labels, count_values
 from gpuevo.text import format_list
 
 T = TypeVar("T")
@@ -137,4 +137,4 @@ def renumbered(labels: np.ndarray, own: np.ndarray, classes: np.ndarray) -> np.n
 def count_labels(labels: np.ndarray, classes: int) -> np.ndarray:
     """Return the rows of each class, without the wide copy of `labels` that `bincount` would make."""
     starts = range(0, len(labels), PIECE_ROWS)
-    return np.sum(list(in_threads(lambda at: np.bincount(labels[at : at + PIECE_ROWS], minlength=classes), starts)), 0)
+    return np.sum(list(in_threads(lambda at: count_values(labels[at : at + PIECE_ROWS], classes), starts)), 0)

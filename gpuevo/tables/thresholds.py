@@ -1,15 +1,11 @@
 """Candidate thresholds for a numeric column."""
 
-import itertools
-
 import numpy as np
 
 SUBSAMPLE_ROWS = 2**20  # thresholds for a longer column come from a sample of this many rows
 SPLITTING_DEPTH = 6  # levels of greedy Gini splits on one column, which find up to 2**6 - 1 thresholds
 SPLITTING_CLASSES = 8  # the most frequent classes, which alone guide those splits
-COARSE_GAPS = 4096  # among many more, a split is sought at so many first, and then around the best of those
-CELLS_PER_THRESHOLD = 64, 8  # in the look-up table of `count_below`: at most, and at least
-UNDECIDED = 2**16 - 1  # what it holds for a cell that has a threshold
+COARSE_GAPS = 1024  # among many more, a split is sought at so many first, and then around the best of those
 
 
 def short_threshold(low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -68,52 +64,36 @@ def _class_changes(gaps: np.ndarray, labels: np.ndarray, depth: int) -> np.ndarr
     else:
         frequent = np.argsort(-np.bincount(labels), kind="stable")[:SPLITTING_CLASSES]
         responses = [labels == label for label in frequent[: 1 if len(frequent) == 2 else None]]  # two say the same
-    running = [np.append(0, np.cumsum(response, dtype=np.float64)) for response in responses]
-
-    def best(start: int, stop: int, inner: np.ndarray) -> int | None:
-        """Return the index of the gap among `inner` that best splits the rows from `start` to `stop`."""
-        left = (inner - start).astype(np.float64)
-        surplus = np.zeros_like(left)
-        for counts in running:
-            expected = left * ((counts[stop] - counts[start]) / (stop - start))
-            surplus += (counts[inner] - counts[start] - expected) ** 2
-        return int(np.argmax(surplus / (left * (stop - start - left)))) if surplus.any() else None
-
-    cuts = [0, len(labels)]
+    running = np.zeros((len(responses), len(labels) + 1), np.float64 if labels.dtype.kind == "f" else np.int32)
+    for response, sums in zip(responses, running, strict=True):
+        np.cumsum(response, dtype=sums.dtype, out=sums[1:])
+    cuts = np.array([0, len(labels)])
     for _ in range(depth):
-        for start, stop in itertools.pairwise(sorted(cuts)):
-            inner = gaps[np.searchsorted(gaps, start, "right") : np.searchsorted(gaps, stop)]
-            if (stride := len(inner) // COARSE_GAPS) > 8:
-                # Evenly by rows as well as by gaps, so that both sides of a frequent value are among them.
-                after = np.searchsorted(inner, np.linspace(inner[0], inner[-1], COARSE_GAPS).astype(int))
-                coarse = np.concatenate([np.arange(0, len(inner), stride), after, (after - 1).clip(0)])
-                centre = coarse[best(start, stop, inner[coarse]) or 0]
-                inner = inner[max(centre - 2 * stride, 0) : centre + 2 * stride + 1]
-            if (index := best(start, stop, inner)) is not None:
-                cuts.append(int(inner[index]))
-    return np.array(sorted(cuts)[1:-1], np.intp)
+        cuts = np.union1d(cuts, _best_cuts(gaps, running, cuts))
+    return cuts[1:-1]
 
 
-def count_below(thresholds: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return how many `thresholds` lie below each of `values`, as uint16. For NaN it may be any number.
+def _best_cuts(gaps: np.ndarray, running: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """Return the best gap between each two `cuts`, where any gains. `running` has the responses' cumulative sums."""
+    first, last = np.searchsorted(gaps, cuts[:-1], "right"), np.searchsorted(gaps, cuts[1:]) - 1
+    start, stop, first, last = (each[first <= last, None] for each in (cuts[:-1], cuts[1:], first, last))
 
-    A binary search mispredicts half of its branches. So the range is cut into even cells, and only a value that shares
-    its cell with a threshold is searched for.
-    """
-    most, least = (each * len(thresholds) for each in CELLS_PER_THRESHOLD)
-    cells, tail = min(most, len(values)), len(thresholds) // 100
-    low, high = thresholds[[tail, -1 - tail]].tolist() if len(thresholds) else (0.0, 0.0)
-    if cells < max(least, 1) or not low < high or not 0 < (scale := cells / (high - low)) < np.inf:
-        return np.searchsorted(thresholds, values).astype(np.uint16)
+    def best(candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's best of these indices into `gaps`, and whether it gains."""
+        at = gaps[candidates := candidates.clip(first, last)]
+        left, before = (at - start).astype(np.float64), running[:, start]
+        surplus = running[:, at] - before - left * ((running[:, stop] - before) / (stop - start))
+        gains = (surplus**2).sum(axis=0) / (left * (stop - at))
+        return np.take_along_axis(candidates, gains.argmax(axis=1, keepdims=True), axis=1), gains.any(axis=1)
 
-    def cell_of(numbers: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            positions = np.subtract(numbers, low, dtype=np.float64)
-            positions *= scale
-            return positions.clip(0, cells, out=positions).astype(np.intp)
-
-    held = np.bincount(cell_of(thresholds), minlength=cells + 1)
-    counts = np.where(held, UNDECIDED, held.cumsum()).astype(np.uint16).take(cell_of(values), mode="clip")
-    undecided = np.flatnonzero(counts == UNDECIDED)
-    counts[undecided] = np.searchsorted(thresholds, values[undecided])
-    return counts
+    widest = int((last - first).max(initial=0)) + 1
+    if widest <= 3 * COARSE_GAPS:
+        candidates = first + np.arange(widest)
+    else:
+        # Evenly by rows as well as by gaps, so that both sides of a frequent value are among them.
+        shares, reach = np.linspace(0, 1, COARSE_GAPS), 2 * widest // COARSE_GAPS
+        after = np.searchsorted(gaps, (start + shares * (stop - start)).astype(np.intp))
+        centre, _ = best(np.hstack([(first + shares * (last - first)).astype(np.intp), after, after - 1]))
+        candidates = centre + np.arange(-reach, reach + 1)
+    chosen, gaining = best(candidates)
+    return gaps[chosen[gaining, 0]]

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from samples import encode, mixed_table
 
 from gpuevo.datasets.generated import board
+from gpuevo.tables.binning import binner
 from gpuevo.tables.columns import CategoricalColumn, NumericColumn
-from gpuevo.tables.thresholds import choose_thresholds, count_below, short_threshold
+from gpuevo.tables.thresholds import choose_thresholds, short_threshold
 
 
 def describe(X, y, categorical=None, class_weight=None, schema=None, capacity=10**6, **options):
@@ -71,7 +72,7 @@ def test_the_look_up_table_counts_thresholds_as_a_binary_search_does(dtype, coun
     edges = [thresholds, np.nextafter(thresholds, np.inf), np.nextafter(thresholds, -np.inf), [np.inf, -np.inf, 0]]
     with np.errstate(over="ignore"):
         values = np.concatenate([shape(rng.normal(size=20_000)), *edges]).astype(dtype)
-    counts = count_below(thresholds, np.append(values, dtype(np.nan)))
+    counts = binner(thresholds, len(values))(np.append(values, dtype(np.nan)))
     assert counts[:-1].tolist() == np.searchsorted(thresholds, values).tolist()
 
 

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,9 @@ def fit_and_report(
     estimator.set_params(categorical=task.categorical)
     if classes:
         estimator.set_params(class_weight=parse_class_weight(estimator.class_weight, task.classes))
-    training, test = hold_out(task.labels, test_size, estimator.random_state)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(jax.devices)  # a GPU takes half a second to start; the fit will meet any error itself
+        training, test = hold_out(task.labels, test_size, estimator.random_state)
 
     def judged(rows: np.ndarray) -> Judged:
         weights = None if task.weights is None else task.weights.to_numpy()[rows]
