@@ -12,7 +12,6 @@ GPU_OPTIONS = {
     # Loops and branches stay inside one CUDA graph, so the host need not read their conditions.
     "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,WHILE,CONDITIONAL",
     "xla_gpu_graph_min_graph_size": 1,
-    "xla_gpu_autotune_level": 0,  # trying out kernels takes longer than they could save
 }
 
 

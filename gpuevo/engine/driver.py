@@ -136,7 +136,7 @@ def drive(
     return Outcome(Result(loop.carry.state, history, loop.carry.generation, observed), reason, seconds, pace)
 
 
-def compile_together(algorithm: Algorithm, data: Any, use: Callable[[Any], object]) -> None:
+def compile_together(algorithm: Algorithm, data: Any, use: Callable[[Any], object] | None) -> None:
     """Compile the loop in a thread, and meanwhile what starts and resumes a run, and what `use(state)` calls."""
     key, algorithm = jax.random.key(0), as_pytree(algorithm)
     if find_mesh(data, algorithm) is not None or jax.config.values["jax_disable_jit"]:
@@ -146,7 +146,9 @@ def compile_together(algorithm: Algorithm, data: Any, use: Callable[[Any], objec
     with ThreadPoolExecutor(1) as pool:
         compiling = pool.submit(loop.compile)
         state, generation = start(key, algorithm, data, None)
-        use(start(key, algorithm, data, Result(state, None, generation))[0])
+        state, _ = start(key, algorithm, data, Result(state, None, generation))
+        if use is not None:
+            use(state)
         compiling.result()
 
 

@@ -1,10 +1,12 @@
 """Several runs that share one clock, one Ctrl-C, one checkpoint and one way of showing progress."""
 
 import contextlib
+import contextvars
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -18,6 +20,8 @@ from gpuevo.engine.progress import progress_bar
 from gpuevo.engine.protocols import Algorithm
 from gpuevo.engine.result import Result
 from gpuevo.engine.traces import using_kept_traces
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass
@@ -66,6 +70,19 @@ class Search:
         self.reason, self._pace = outcome.reason, outcome.pace
         return outcome.result
 
+    def side_by_side(self, work: Callable[[int], T], count: int, threads: int) -> Iterable[T]:
+        """Return `work(0)`, `work(1)` and so on, whose runs must not depend on each other, from so many `threads`.
+
+        Runs take turns, each when its result is asked for, if they share a checkpoint or a time limit, or if the caller
+        has settings of JAX that other threads lack.
+        """
+        if min(count, threads) > 1 and self.checkpoint is None and self.time_limit == math.inf:
+            with ThreadPoolExecutor(threads) as pool:
+                if pool.submit(_jax_settings).result() == _jax_settings():
+                    started = [pool.submit(contextvars.copy_context().run, work, number) for number in range(count)]
+                    return [each.result() for each in started]
+        return map(work, range(count))
+
     def cached(self, name: str, compute: Callable[[], Any]) -> Any:
         """Return what `compute` returns, which is JSON, unless the checkpoint has it already."""
         if self.checkpoint is None:
@@ -95,6 +112,10 @@ class Search:
         if stop and self.checkpoint is not None:
             self.checkpoint.save_and_stop()
         return stop
+
+
+def _jax_settings() -> tuple[Any, ...]:
+    return jax.config.values, jax.sharding.get_abstract_mesh()
 
 
 @contextlib.contextmanager

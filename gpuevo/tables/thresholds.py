@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from gpuevo.engine.sizes import power_of_two
+
 SUBSAMPLE_ROWS = 2**20  # thresholds for a longer column come from a sample of this many rows
 SPLITTING_DEPTH = 6  # levels of greedy Gini splits on one column, which find up to 2**6 - 1 thresholds
 SPLITTING_CLASSES = 8  # the most frequent classes, which alone guide those splits
+LARGEST = np.finfo(np.float64).max
 COARSE_GAPS = 1024  # among many more, a split is sought at so many first, and then around the best of those
 
 
@@ -37,7 +40,7 @@ def choose_thresholds(
     Every gap between two distinct `values` gets one if that many fit. Otherwise the gaps where the classes
     change most are kept, and quantiles fill the rest. Floats as `labels` are a numeric target.
     """
-    order = np.argsort(values)
+    order = sorting_order(values)
     values, labels = values[order], labels[order]
     gaps = np.flatnonzero(values[1:] != values[:-1]) + 1  # gap g has g rows below it
     if len(gaps) > limit:
@@ -48,6 +51,19 @@ def choose_thresholds(
     boundary = np.minimum(lowest[:-1], lowest[1:]) != np.maximum(highest[:-1], highest[1:])
     around = values[np.stack([gaps - 1, gaps])]
     return short_threshold(*around), boundary, float(values[(len(values) - 1) // 2]), around
+
+
+def sorting_order(values: np.ndarray) -> np.ndarray:
+    """Return an `argsort` of numbers without NaN. A plain sort is faster, so indices ride in the numbers' last bits."""
+    mask = np.uint64(power_of_two(len(values)) - 1)
+    packed = values.astype(np.float64).clip(-LARGEST, LARGEST)  # an infinity would become NaN
+    bits = packed.view(np.uint64)
+    bits &= ~mask
+    bits |= np.arange(len(values), dtype=np.uint64)
+    packed.sort()
+    order = (bits & mask).astype(np.intp)
+    # Numbers that differ only in those bits may be out of order. A merge sort is quick on what is nearly sorted.
+    return order if values.dtype == np.float32 else order[np.argsort(values[order], kind="stable")]
 
 
 def _quantiles(gaps: np.ndarray, rows: int, count: int) -> np.ndarray:

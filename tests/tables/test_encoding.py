@@ -9,7 +9,7 @@ from samples import encode, mixed_table
 from gpuevo.datasets.generated import board
 from gpuevo.tables.binning import binner
 from gpuevo.tables.columns import CategoricalColumn, NumericColumn
-from gpuevo.tables.thresholds import choose_thresholds, short_threshold
+from gpuevo.tables.thresholds import choose_thresholds, short_threshold, sorting_order
 
 
 def describe(X, y, categorical=None, class_weight=None, schema=None, capacity=10**6, **options):
@@ -74,6 +74,17 @@ def test_the_look_up_table_counts_thresholds_as_a_binary_search_does(dtype, coun
         values = np.concatenate([shape(rng.normal(size=20_000)), *edges]).astype(dtype)
     counts = binner(thresholds, len(values))(np.append(values, dtype(np.nan)))
     assert counts[:-1].tolist() == np.searchsorted(thresholds, values).tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_sorting_order_sorts_any_numbers(dtype):
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    odd = [0.0, -0.0, np.inf, -np.inf, limits.max, limits.min, limits.smallest_subnormal, -limits.smallest_subnormal]
+    close = (1 + limits.eps * rng.integers(50, size=1000)) * rng.choice([-1, 1], 1000)
+    values = rng.permutation(np.concatenate([odd * 9, close, rng.normal(size=1000)])).astype(dtype)
+    order = sorting_order(values)
+    assert sorted(order) == list(range(len(values)))
+    assert values[order].tolist() == sorted(values.tolist())
 
 
 def test_column_kinds():

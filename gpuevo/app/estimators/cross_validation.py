@@ -16,6 +16,7 @@ from gpuevo.bitmaps.table import Table
 from gpuevo.engine.driver import compile_together
 from gpuevo.engine.search import Search
 from gpuevo.rules.covering import Covering
+from gpuevo.tables.pieces import THREADS
 from gpuevo.trees.gdt import GDT
 
 PATH_LENGTH = 7  # alphas, at most
@@ -27,6 +28,7 @@ MIN_PER_CLASS = 3  # rows; with fewer, the folds say nothing
 Folding = Mapping[float, tuple[int, int]]  # below so many rows: parts, parts used
 FOLDS: Folding = {5_000: (5, 5), 15_000: (3, 3), 100_000: (3, 2), np.inf: (4, 1)}
 TIME_SHARE = 0.5  # of the time limit, at most; the rest is for the final run
+RUN_BYTES = 2**27  # of the memory budget, for each of several runs at once
 FIRST_FOLD = "fold 0"  # the name under which its latest result is stored
 
 
@@ -65,6 +67,11 @@ def held_out_masks(labels: np.ndarray, seed: int, folding: Folding = FOLDS) -> l
     folds = np.empty(len(labels), np.uint8)
     folds[order[np.argsort(labels[order], kind="stable")]] = np.resize(np.arange(parts, dtype=np.uint8), len(labels))
     return [folds == fold for fold in range(min(used, len(labels)))]
+
+
+def search_threads(data: Table) -> int:
+    """Return how many runs on `data` may be under way at once. Each keeps a GPU busy, or about one core."""
+    return 1 if data.accelerated or data.mesh is not None else min(THREADS, int(data.budget) // RUN_BYTES)
 
 
 def agrees_beyond_chance(confusion: np.ndarray) -> bool:
@@ -106,13 +113,15 @@ def choose_alpha(
         weighted = [] if sample_weight is None else [float(tallied.accuracy)]  # the confusion matrix counts rows
         return [tallied.confusion.tolist(), int(tallied.size), *weighted]
 
+    def cached_tally(alpha: float, fold: int) -> list[Any]:
+        label, at_alpha = f"fold {fold} at {alpha}", dataclasses.replace(algorithm, alpha=alpha, cooling=generations)
+        return search.cached(label, functools.partial(held_out_tally, label, fold, at_alpha))
+
     with search.stage("choosing alpha", len(alphas) * len(folds) * generations):
         for alpha in alphas:
-            at_alpha = dataclasses.replace(algorithm, alpha=alpha, cooling=generations)
-            tallies = []
-            for fold in range(len(folds)):
-                label = f"fold {fold} at {alpha}"
-                tallies.append(search.cached(label, functools.partial(held_out_tally, label, fold, at_alpha)))
+            tallies = list(
+                search.side_by_side(functools.partial(cached_tally, alpha), len(folds), search_threads(data))
+            )
             confusion = np.array([each[0] for each in tallies], np.float64).sum(axis=0)
             weighted = confusion * class_weight[:, None]
             accuracy = np.trace(weighted) / max(weighted.sum(), 1e-30)

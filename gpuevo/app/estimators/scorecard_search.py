@@ -14,7 +14,7 @@ import numpy as np
 from gpuevo.app.estimators.base import Effort, Training
 from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE
 from gpuevo.app.estimators.fold_fronts import FoldFronts
-from gpuevo.app.estimators.stages import Folds, last_gain, rejuvenated, run_stage, split_into_folds
+from gpuevo.app.estimators.stages import Folds, last_gain, on_each_fold, rejuvenated, run_stage, split_into_folds
 from gpuevo.engine.driver import compile_together
 from gpuevo.engine.pytrees import take
 from gpuevo.engine.result import Result
@@ -67,7 +67,7 @@ def grow(
     """
     growth = _Growth(search, training, rows, algorithm, effort, parsimonious=not whole_front)
     data = training.data
-    compile_together(algorithm, data, lambda state: given_alpha is None and algorithm.held_out_loss(state, data, data))
+    compile_together(algorithm, data, growth.try_on_a_fold if given_alpha is None else None)
     alpha, by_limit = search.cached("alpha", growth.cross_validate) if given_alpha is None else (given_alpha, [])
     found = growth.on_all_rows(alpha, whole_front)
     # With no time to grow on all rows, the answer grows out of a fold's.
@@ -111,10 +111,19 @@ class _Growth:
         most = int(algorithm.max_conditions)
         self._limits = [*(limit for limit in LIMITS if limit < most), most]
 
+    @functools.cached_property
+    def _folds(self) -> Folds | None:
+        return split_into_folds(self._training, self._effort.seed, FOLDS)
+
+    def try_on_a_fold(self, state: Any) -> None:
+        """Make the folds, and compile what measures them."""
+        if self._folds is not None:
+            self._algorithm.held_out_loss(state, *self._folds.tables[0])
+
     def cross_validate(self) -> list[Any]:
         """Return `alpha`, and pairs of a limit and its held-out relative loss."""
         search, rows = self._search, self._rows
-        if (folds := split_into_folds(self._training, self._effort.seed, FOLDS)) is None:
+        if (folds := self._folds) is None:
             return [0.1 / len(rows), []]
         fronts = FoldFronts(len(folds.tables))
         found: list[list[_Found]] = [[] for _ in folds.tables]
@@ -131,11 +140,10 @@ class _Growth:
         most_generations = len(found) * sum(self._generations(limit, FOLD_SHARE) for limit in self._limits)
         with search.stage("choosing the size", most_generations):
             for limit in [0, *self._limits]:
-                for fold, own in enumerate(found):
-                    arrays, tested = search.cached(f"fold {fold} at {limit}", functools.partial(measured, fold, limit))
-                    own.append(self._decoded(arrays))
+                for fold, (arrays, tested) in enumerate(on_each_fold(search, folds, limit, measured)):
+                    found[fold].append(latest := self._decoded(arrays))
                     held_out.setdefault(limit, []).append(tested)
-                    fronts.add(fold, [[np.inf, np.inf]] * own[-1].size + [[own[-1].loss, tested]])
+                    fronts.add(fold, [[np.inf, np.inf]] * latest.size + [[latest.loss, tested]])
                 if _far_enough(limit, fronts.best_size() - 1):
                     break
                 if limit and search.must_stop(TIME_SHARE):

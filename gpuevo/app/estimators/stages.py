@@ -1,6 +1,7 @@
 """What the searches for trees and for scorecards share: both grow a population through rising limits, on folds too."""
 
 import dataclasses
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -8,7 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from gpuevo.app.estimators.base import Training
-from gpuevo.app.estimators.cross_validation import FOLDS, MIN_PER_CLASS, Folding, effective_rows, held_out_masks
+from gpuevo.app.estimators.cross_validation import (
+    FOLDS,
+    MIN_PER_CLASS,
+    Folding,
+    effective_rows,
+    held_out_masks,
+    search_threads,
+)
 from gpuevo.bitmaps.table import Table
 from gpuevo.engine.result import Result
 from gpuevo.engine.search import Search
@@ -60,6 +68,15 @@ def run_stage(
     result = search.run(label, key, algorithm, data, generations, resume=start)
     search.store_result(name, result)
     return result
+
+
+def on_each_fold(search: Search, folds: Folds, limit: int, measured: Callable[[int, int], Any]) -> Iterable[Any]:
+    """Return `measured(fold, limit)` for each fold, unless the checkpoint has it already."""
+
+    def cached(fold: int) -> Any:
+        return search.cached(f"fold {fold} at {limit}", lambda: measured(fold, limit))
+
+    return search.side_by_side(cached, len(folds.tables), search_threads(folds.tables[0][0]))
 
 
 def last_gain(losses: dict[int, float]) -> float:

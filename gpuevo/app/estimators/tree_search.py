@@ -12,9 +12,9 @@ import jax
 import numpy as np
 
 from gpuevo.app.estimators.base import Effort, Training
-from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE
+from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE, search_threads
 from gpuevo.app.estimators.fold_fronts import FoldFronts, measure_prunings
-from gpuevo.app.estimators.stages import last_gain, rejuvenated, run_stage, split_into_folds
+from gpuevo.app.estimators.stages import Folds, last_gain, on_each_fold, rejuvenated, run_stage, split_into_folds
 from gpuevo.bitmaps.losses import objective_of
 from gpuevo.bitmaps.surveys import survey_size
 from gpuevo.bitmaps.table import Table
@@ -22,6 +22,7 @@ from gpuevo.engine.driver import compile_together
 from gpuevo.engine.result import Result
 from gpuevo.engine.search import Search
 from gpuevo.engine.sizes import ceil_div
+from gpuevo.trees.base import State
 from gpuevo.trees.breeding import children_per_generation
 from gpuevo.trees.decoding import decode_leaves
 from gpuevo.trees.gdt import GDT
@@ -68,10 +69,8 @@ def grow(
     Growing stops well beyond the size that `alpha` picks, unless the `whole_front` is wanted.
     """
     growth, cross_validated = _Growth(search, training, algorithm, effort), {}
-    data, cross_validating = training.data, alpha is None
-    compile_together(
-        algorithm, data, lambda state: cross_validating and measure_prunings(algorithm.loss, state, data, data)
-    )
+    data = training.data
+    compile_together(algorithm, data, growth.try_on_a_fold if alpha is None else None)
     if alpha is None:
         alpha, by_size = search.cached("alpha", growth.cross_validate)
         cross_validated = dict(by_size)
@@ -95,10 +94,19 @@ class _Growth:
         self._limits = limits_up_to(int(algorithm.max_leaf_nodes))
         self._losses: dict[int, float] = {}  # on all rows, of the best tree of each size that a stage ended with
 
+    @functools.cached_property
+    def _folds(self) -> Folds | None:
+        return split_into_folds(self._training, self._effort.seed)
+
+    def try_on_a_fold(self, state: State) -> None:
+        """Make the folds, and compile what measures them."""
+        if self._folds is not None:
+            measure_prunings(self._algorithm.loss, state, *self._folds.tables[0])
+
     def cross_validate(self) -> list[Any]:
         """Return `alpha`, and pairs of a size and its held-out relative loss."""
         search, (frame, *_, schema) = self._search, self._training
-        if (split := split_into_folds(self._training, self._effort.seed)) is None:
+        if (split := self._folds) is None:
             return [0.1 / frame.rows, []]
         folds, fronts = split.tables, FoldFronts(len(split.tables))
 
@@ -112,8 +120,8 @@ class _Growth:
         total = len(folds) * sum(int(FOLD_SHARE * self._generations(limit)) for limit in self._limits)
         with search.stage("choosing the size", total):
             for limit in self._limits:
-                for fold in range(len(folds)):
-                    fronts.add(fold, search.cached(f"fold {fold} at {limit}", functools.partial(measured, fold, limit)))
+                for fold, by_size in enumerate(on_each_fold(search, split, limit, measured)):
+                    fronts.add(fold, by_size)
                 exact = all(min(fronts.training_losses(fold).values()) < EXACT for fold in range(len(folds)))
                 if exact or _far_enough(limit, fronts.best_size()) or search.must_stop(TIME_SHARE):
                     break
@@ -165,18 +173,20 @@ class _Growth:
         search, size = self._search, _picked(self._losses, alpha)
         if 2 * size <= 2**self._algorithm.max_depth:
             return ALL_ROWS
-        algorithm, generations = self.final(alpha), self._generations(size)
+        algorithm, generations, data = self.final(alpha), self._generations(size), self._training.data
         fitness = {ALL_ROWS: 1 - self._losses[size] - 2 * alpha * (size - 1)}
 
-        def grown(name: str, seed: int) -> float:
-            return float(self._stage(name, name, seed, algorithm, self._training.data, generations).state.fitness.max())
+        def grown(rival: int) -> dict[str, float]:
+            name, seed = f"rival {rival}", self._effort.seed + 1 + rival
+
+            def best_fitness() -> float:
+                return float(self._stage(name, name, seed, algorithm, data, generations).state.fitness.max())
+
+            return {} if search.must_stop(GROWTH_SHARE) else {name: search.cached(f"fitness of {name}", best_fitness)}
 
         with search.stage("growing rivals", RIVALS * generations):
-            for rival in range(RIVALS):
-                if search.must_stop(GROWTH_SHARE):
-                    break
-                name, seed = f"rival {rival}", self._effort.seed + 1 + rival
-                fitness[name] = search.cached(f"fitness of {name}", functools.partial(grown, name, seed))
+            for found in search.side_by_side(grown, RIVALS, search_threads(data)):
+                fitness |= found
         return max(fitness, key=fitness.__getitem__)
 
     def final(self, alpha: float) -> GDT:
