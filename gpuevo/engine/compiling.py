@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -34,3 +35,11 @@ def without_source_locations() -> Iterator[None]:
     finally:
         if frames:  # the setting is the whole process's, and another thread's search may have put it back by now
             jax.config.update(LOCATION_FRAMES, frames)
+
+
+def in_background(work: Callable[..., object], *arguments: Any) -> Future[object]:
+    """Start `work` in a thread of its own. XLA cannot be interrupted, so the process waits for it as it exits."""
+    pool = ThreadPoolExecutor(1)
+    started = pool.submit(work, *arguments)
+    pool.shutdown(wait=False)
+    return started

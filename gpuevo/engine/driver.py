@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -14,9 +13,11 @@ from jax.sharding import Mesh
 
 from gpuevo.engine.checkpoints.checkpoint import Checkpoint
 from gpuevo.engine.checks import UNLIMITED, check_real, check_whole
+from gpuevo.engine.compiling import in_background
 from gpuevo.engine.evolve import Observe, observed_step, start, state_shapes
 from gpuevo.engine.hosts import gather_from_hosts, spans_hosts
 from gpuevo.engine.interrupts import Interrupt
+from gpuevo.engine.memory import require_room
 from gpuevo.engine.protocols import Algorithm
 from gpuevo.engine.result import Result
 from gpuevo.engine.sharding import find_mesh, gathered, on_mesh, replicate
@@ -141,15 +142,14 @@ def compile_together(algorithm: Algorithm, data: Any, use: Callable[[Any], objec
     key, algorithm = jax.random.key(0), as_pytree(algorithm)
     if find_mesh(data, algorithm) is not None or jax.config.values["jax_disable_jit"]:
         return
-    carry = _Carry.first(state_shapes(key, algorithm, data), jnp.int32(0))
-    loop = _lower_chunk(key, algorithm, data, carry, np.int32(0), np.int32(0), None)
-    with ThreadPoolExecutor(1) as pool:
-        compiling = pool.submit(loop.compile)
-        state, generation = start(key, algorithm, data, None)
-        state, _ = start(key, algorithm, data, Result(state, None, generation))
-        if use is not None:
-            use(state)
-        compiling.result()
+    require_room(shapes := state_shapes(key, algorithm, data), data)
+    loop = _lower_chunk(key, algorithm, data, _Carry.first(shapes, jnp.int32(0)), np.int32(0), np.int32(0), None)
+    compiling = in_background(loop.compile)
+    first, generation = start(key, algorithm, data, resume=None)
+    recounted, _ = start(key, algorithm, data, resume=Result(first, None, generation))
+    if use is not None:
+        use(recounted)
+    compiling.result()
 
 
 def _agreed_status(
@@ -269,4 +269,4 @@ def _chunk(
     )
 
 
-_lower_chunk = _chunk.lower
+_lower_chunk = _chunk.lower  # named apart, since tests put a plain function in `_chunk`'s place

@@ -14,7 +14,7 @@ import numpy as np
 from gpuevo.engine.checkpoints.checkpoint import Checkpoint
 from gpuevo.engine.checks import check_real
 from gpuevo.engine.compiling import without_source_locations
-from gpuevo.engine.driver import Limits, Pace, Reason, drive
+from gpuevo.engine.driver import Limits, Pace, Reason, compile_together, drive
 from gpuevo.engine.interrupts import Interrupt, interrupts
 from gpuevo.engine.progress import progress_bar
 from gpuevo.engine.protocols import Algorithm
@@ -51,6 +51,11 @@ class Search:
         """Show one progress bar for the runs made inside."""
         with progress_bar(label, generations, self.progress) as self._advance:
             yield
+
+    def compile(self, algorithm: Algorithm, data: Any, use: Callable[[Any], object] | None = None) -> None:
+        """Before the first of several runs, compile their programs side by side with those that `use(state)` calls."""
+        if self._pace is None:
+            compile_together(algorithm, data, use)
 
     def run(
         self,

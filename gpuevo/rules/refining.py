@@ -41,7 +41,8 @@ def refine(rules: RuleList, X: Any, y: Any, sample_weight: Any = None) -> RuleLi
     later = np.full(length, pruned[-1][1], labels.dtype)
     for index in reversed(range(len(covers))):
         if (covers[index] & reaching[index] & (later != pruned[index][1])).any():
-            later ^= (later ^ labels.dtype.type(pruned[index][1])) * covers[index]  # a mask is ten times slower
+            # Sets the covered rows to the rule's label, nine times as fast as `putmask`.
+            later ^= (later ^ labels.dtype.type(pruned[index][1])) * covers[index]
         else:
             del pruned[index], covers[index]
     reaching = _reaching(covers, everything)

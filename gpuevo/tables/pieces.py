@@ -18,7 +18,8 @@ T = TypeVar("T")
 PIECE_ROWS = 2**20  # the most in a piece
 PIECE_CELLS = 2**23  # a wide table has shorter pieces, so that a few of them fit in memory at once
 MIN_THREADED_ROWS = 5000
-THREADS = min(os.cpu_count() or 1, 16)  # each holds temporaries of its own
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREADS = min(CORES, 16)  # each holds temporaries of its own
 
 
 @dataclasses.dataclass(frozen=True)

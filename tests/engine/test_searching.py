@@ -9,7 +9,7 @@ import gpuevo
 from gpuevo import trees
 from gpuevo.engine import compiling, traces
 from gpuevo.engine.checkpoints.checkpoint import Checkpoint
-from gpuevo.engine.driver import Pace, compile_together
+from gpuevo.engine.driver import Pace
 from gpuevo.engine.search import searching
 
 
@@ -59,9 +59,16 @@ def test_programs_compiled_together_with_a_gpus_options_serve_the_runs_and_chang
     monkeypatch.setattr(traces, "compiler_options", lambda: compiling.GPU_OPTIONS)  # a CPU checks them too
     (data, _), algorithm = prepare_table(trees), trees.GDT(population=8, max_depth=3)
     with searching(None, False) as search:
-        compile_together(algorithm, data, None)
+        search.compile(algorithm, data)
         compiled = len(compilations)
         first = search.run("first", KEY, algorithm, data, 20)
         second = search.run("second", KEY, algorithm, data, 20, resume=first)
         assert len(compilations) == compiled
     assert_same(second.state, gpuevo.evolve(KEY, algorithm, data, 40).state)
+
+
+def test_a_population_that_does_not_fit_is_refused_before_its_loop_is_compiled(compilations):
+    data, _ = prepare_table(trees, memory_budget="20MB")
+    with searching(None, False) as search, pytest.raises(ValueError, match="memory_budget"):
+        search.compile(trees.GDT(population=20_000), data)
+    assert not [name for name in compilations if "_chunk" in name]

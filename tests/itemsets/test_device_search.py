@@ -194,6 +194,7 @@ def test_a_later_search_takes_the_program_that_compiled_during_the_head_start(mo
     expected = {key: value for key, value in every_itemset(baskets).items() if value[0] >= 500}
     as_on_a_gpu(monkeypatch, 2**30)
     monkeypatch.setattr("gpuevo.itemsets.exact.head_start.WORTH_COMPILING", 1)
+    monkeypatch.setattr("gpuevo.itemsets.exact.head_start._has_cache", lambda: True)
     exact.HEAD_START.compiles_meanwhile = True
     with taking("packs") as calls:
         first = gpuevo.mine_itemsets(baskets, min_utility=500)

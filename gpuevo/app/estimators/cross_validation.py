@@ -13,8 +13,8 @@ import jax
 import numpy as np
 
 from gpuevo.bitmaps.table import Table
-from gpuevo.engine.driver import compile_together
 from gpuevo.engine.search import Search
+from gpuevo.rules.cards.preparing import ROW_BYTES  # the most of any family
 from gpuevo.rules.covering import Covering
 from gpuevo.tables.pieces import THREADS
 from gpuevo.trees.gdt import GDT
@@ -28,7 +28,7 @@ MIN_PER_CLASS = 3  # rows; with fewer, the folds say nothing
 Folding = Mapping[float, tuple[int, int]]  # below so many rows: parts, parts used
 FOLDS: Folding = {5_000: (5, 5), 15_000: (3, 3), 100_000: (3, 2), np.inf: (4, 1)}
 TIME_SHARE = 0.5  # of the time limit, at most; the rest is for the final run
-RUN_BYTES = 2**27  # of the memory budget, for each of several runs at once
+INDIVIDUAL_BYTES, USUAL_POPULATION = 2**20, 64  # what a run may take for each individual, and for at least so many
 FIRST_FOLD = "fold 0"  # the name under which its latest result is stored
 
 
@@ -69,9 +69,13 @@ def held_out_masks(labels: np.ndarray, seed: int, folding: Folding = FOLDS) -> l
     return [folds == fold for fold in range(min(used, len(labels)))]
 
 
-def search_threads(data: Table) -> int:
+def search_threads(algorithm: Any, data: Table) -> int:
     """Return how many runs on `data` may be under way at once. Each keeps a GPU busy, or about one core."""
-    return 1 if data.accelerated or data.mesh is not None else min(THREADS, int(data.budget) // RUN_BYTES)
+    if data.accelerated or data.mesh is not None:
+        return 1
+    free = int(data.budget) - sum(leaf.nbytes for leaf in jax.tree.leaves(data))
+    each = max(INDIVIDUAL_BYTES * max(algorithm.population, USUAL_POPULATION), ROW_BYTES * len(data.rows.origin))
+    return min(THREADS, free // each)
 
 
 def agrees_beyond_chance(confusion: np.ndarray) -> bool:
@@ -102,7 +106,7 @@ def choose_alpha(
     alphas = alpha_path(labels, class_weight, sample_weight)
     folds = [(data.subset(~mask), data.subset(mask)) for mask in held_out_masks(labels, seed)]
     points: list[PathPoint] = []
-    compile_together(algorithm, data, lambda state: algorithm.tally(state, data))
+    threads = search_threads(algorithm, data)
 
     def held_out_tally(label: str, fold: int, at_alpha: GDT | Covering) -> list[Any]:
         (training, held_out), key = folds[fold], jax.random.key((seed + 1 + fold) % 2**32)
@@ -118,10 +122,9 @@ def choose_alpha(
         return search.cached(label, functools.partial(held_out_tally, label, fold, at_alpha))
 
     with search.stage("choosing alpha", len(alphas) * len(folds) * generations):
+        search.compile(algorithm, data, lambda state: algorithm.tally(state, data))
         for alpha in alphas:
-            tallies = list(
-                search.side_by_side(functools.partial(cached_tally, alpha), len(folds), search_threads(data))
-            )
+            tallies = list(search.side_by_side(functools.partial(cached_tally, alpha), len(folds), threads))
             confusion = np.array([each[0] for each in tallies], np.float64).sum(axis=0)
             weighted = confusion * class_weight[:, None]
             accuracy = np.trace(weighted) / max(weighted.sum(), 1e-30)

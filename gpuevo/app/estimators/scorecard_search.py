@@ -12,10 +12,9 @@ import jax
 import numpy as np
 
 from gpuevo.app.estimators.base import Effort, Training
-from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE
+from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE, search_threads
 from gpuevo.app.estimators.fold_fronts import FoldFronts
 from gpuevo.app.estimators.stages import Folds, last_gain, on_each_fold, rejuvenated, run_stage, split_into_folds
-from gpuevo.engine.driver import compile_together
 from gpuevo.engine.pytrees import take
 from gpuevo.engine.result import Result
 from gpuevo.engine.search import Search
@@ -66,8 +65,6 @@ def grow(
     a size that they can read, so a condition then needs only to gain more than luck would.
     """
     growth = _Growth(search, training, rows, algorithm, effort, parsimonious=not whole_front)
-    data = training.data
-    compile_together(algorithm, data, growth.try_on_a_fold if given_alpha is None else None)
     alpha, by_limit = search.cached("alpha", growth.cross_validate) if given_alpha is None else (given_alpha, [])
     found = growth.on_all_rows(alpha, whole_front)
     # With no time to grow on all rows, the answer grows out of a fold's.
@@ -78,9 +75,9 @@ def grow(
     at_the_limit = bool(found) and found[source].card.n_conditions >= algorithm.max_conditions - 1
     final = dataclasses.replace(final, alpha=alpha, temperature=final.temperature if at_the_limit else HEAT * alpha)
     with search.stage("evolving", effort.generations):
-        start = rejuvenated(search.stored_result(source, algorithm, data))
+        start = rejuvenated(search.stored_result(source, algorithm, training.data))
         key = jax.random.key(effort.seed)
-        result = search.run("final", key, final, data, effort.generations, effort.patience, start)
+        result = search.run("final", key, final, training.data, effort.generations, effort.patience, start)
     return Grown(
         final.decode(result.state, training.schema), alpha, result, [each.card for each in stages], dict(by_limit)
     )
@@ -111,19 +108,10 @@ class _Growth:
         most = int(algorithm.max_conditions)
         self._limits = [*(limit for limit in LIMITS if limit < most), most]
 
-    @functools.cached_property
-    def _folds(self) -> Folds | None:
-        return split_into_folds(self._training, self._effort.seed, FOLDS)
-
-    def try_on_a_fold(self, state: Any) -> None:
-        """Make the folds, and compile what measures them."""
-        if self._folds is not None:
-            self._algorithm.held_out_loss(state, *self._folds.tables[0])
-
     def cross_validate(self) -> list[Any]:
         """Return `alpha`, and pairs of a limit and its held-out relative loss."""
         search, rows = self._search, self._rows
-        if (folds := self._folds) is None:
+        if (folds := split_into_folds(self._training, self._effort.seed, FOLDS)) is None:
             return [0.1 / len(rows), []]
         fronts = FoldFronts(len(folds.tables))
         found: list[list[_Found]] = [[] for _ in folds.tables]
@@ -137,10 +125,13 @@ class _Growth:
             tested = float(algorithm.held_out_loss(result.state, trained_on, tested_on))
             return [_fittest(result), float(np.nan_to_num(tested, nan=1e9, posinf=1e9))]
 
+        threads = search_threads(self._algorithm, self._training.data)
         most_generations = len(found) * sum(self._generations(limit, FOLD_SHARE) for limit in self._limits)
         with search.stage("choosing the size", most_generations):
+            first = folds.tables[0]
+            search.compile(self._algorithm, first[0], lambda state: self._algorithm.held_out_loss(state, *first))
             for limit in [0, *self._limits]:
-                for fold, (arrays, tested) in enumerate(on_each_fold(search, folds, limit, measured)):
+                for fold, (arrays, tested) in enumerate(on_each_fold(search, folds, limit, measured, threads)):
                     found[fold].append(latest := self._decoded(arrays))
                     held_out.setdefault(limit, []).append(tested)
                     fronts.add(fold, [[np.inf, np.inf]] * latest.size + [[latest.loss, tested]])
@@ -186,6 +177,7 @@ class _Growth:
             )
 
         with search.stage("growing", sum(map(self._generations, self._limits))):
+            search.compile(self._algorithm, self._training.data)
             for limit in [0, *self._limits]:
                 if search.must_stop(GROWTH_SHARE):
                     break

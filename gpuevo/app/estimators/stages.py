@@ -15,7 +15,6 @@ from gpuevo.app.estimators.cross_validation import (
     Folding,
     effective_rows,
     held_out_masks,
-    search_threads,
 )
 from gpuevo.bitmaps.table import Table
 from gpuevo.engine.result import Result
@@ -70,13 +69,15 @@ def run_stage(
     return result
 
 
-def on_each_fold(search: Search, folds: Folds, limit: int, measured: Callable[[int, int], Any]) -> Iterable[Any]:
+def on_each_fold(
+    search: Search, folds: Folds, limit: int, measured: Callable[[int, int], Any], threads: int
+) -> Iterable[Any]:
     """Return `measured(fold, limit)` for each fold, unless the checkpoint has it already."""
 
     def cached(fold: int) -> Any:
         return search.cached(f"fold {fold} at {limit}", lambda: measured(fold, limit))
 
-    return search.side_by_side(cached, len(folds.tables), search_threads(folds.tables[0][0]))
+    return search.side_by_side(cached, len(folds.tables), threads)
 
 
 def last_gain(losses: dict[int, float]) -> float:

@@ -14,15 +14,13 @@ import numpy as np
 from gpuevo.app.estimators.base import Effort, Training
 from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE, search_threads
 from gpuevo.app.estimators.fold_fronts import FoldFronts, measure_prunings
-from gpuevo.app.estimators.stages import Folds, last_gain, on_each_fold, rejuvenated, run_stage, split_into_folds
+from gpuevo.app.estimators.stages import last_gain, on_each_fold, rejuvenated, run_stage, split_into_folds
 from gpuevo.bitmaps.losses import objective_of
 from gpuevo.bitmaps.surveys import survey_size
 from gpuevo.bitmaps.table import Table
-from gpuevo.engine.driver import compile_together
 from gpuevo.engine.result import Result
 from gpuevo.engine.search import Search
 from gpuevo.engine.sizes import ceil_div
-from gpuevo.trees.base import State
 from gpuevo.trees.breeding import children_per_generation
 from gpuevo.trees.decoding import decode_leaves
 from gpuevo.trees.gdt import GDT
@@ -69,8 +67,6 @@ def grow(
     Growing stops well beyond the size that `alpha` picks, unless the `whole_front` is wanted.
     """
     growth, cross_validated = _Growth(search, training, algorithm, effort), {}
-    data = training.data
-    compile_together(algorithm, data, growth.try_on_a_fold if alpha is None else None)
     if alpha is None:
         alpha, by_size = search.cached("alpha", growth.cross_validate)
         cross_validated = dict(by_size)
@@ -78,10 +74,10 @@ def grow(
     found = growth.on_all_rows(alpha, whole_front, supported)
     # With no time to grow on all rows, the answer grows out of a fold's.
     source = growth.fittest_start(alpha) if found else FIRST_FOLD
-    start = search.stored_result(source, algorithm, data)
+    start = search.stored_result(source, algorithm, training.data)
     final = growth.final(alpha)
     with search.stage("evolving", effort.generations):
-        key = jax.random.key(effort.seed)
+        key, data = jax.random.key(effort.seed), training.data
         result = search.run("final", key, final, data, effort.generations, effort.patience, rejuvenated(start))
     return Grown(final.decode(result.state, training.schema), alpha, result, found, cross_validated)
 
@@ -94,33 +90,26 @@ class _Growth:
         self._limits = limits_up_to(int(algorithm.max_leaf_nodes))
         self._losses: dict[int, float] = {}  # on all rows, of the best tree of each size that a stage ended with
 
-    @functools.cached_property
-    def _folds(self) -> Folds | None:
-        return split_into_folds(self._training, self._effort.seed)
-
-    def try_on_a_fold(self, state: State) -> None:
-        """Make the folds, and compile what measures them."""
-        if self._folds is not None:
-            measure_prunings(self._algorithm.loss, state, *self._folds.tables[0])
-
     def cross_validate(self) -> list[Any]:
         """Return `alpha`, and pairs of a size and its held-out relative loss."""
         search, (frame, *_, schema) = self._search, self._training
-        if (split := self._folds) is None:
+        if (split := split_into_folds(self._training, self._effort.seed)) is None:
             return [0.1 / frame.rows, []]
-        folds, fronts = split.tables, FoldFronts(len(split.tables))
+        folds, fronts, loss = split.tables, FoldFronts(len(split.tables)), self._algorithm.loss
 
         def measured(fold: int, limit: int) -> list[list[float]]:
             generations = max(int(FOLD_SHARE * self._generations(limit)), 1)
             algorithm = self._at(limit, fronts.training_losses(fold))
             name, seed = f"fold {fold}", self._effort.seed + 1 + fold
             result = self._stage(name, name, seed, algorithm, folds[fold][0], generations)
-            return measure_prunings(self._algorithm.loss, result.state, *folds[fold])
+            return measure_prunings(loss, result.state, *folds[fold])
 
+        threads = search_threads(self._algorithm, self._training.data)
         total = len(folds) * sum(int(FOLD_SHARE * self._generations(limit)) for limit in self._limits)
         with search.stage("choosing the size", total):
+            search.compile(self._algorithm, folds[0][0], lambda state: measure_prunings(loss, state, *folds[0]))
             for limit in self._limits:
-                for fold, by_size in enumerate(on_each_fold(search, split, limit, measured)):
+                for fold, by_size in enumerate(on_each_fold(search, split, limit, measured, threads)):
                     fronts.add(fold, by_size)
                 exact = all(min(fronts.training_losses(fold).values()) < EXACT for fold in range(len(folds)))
                 if exact or _far_enough(limit, fronts.best_size()) or search.must_stop(TIME_SHARE):
@@ -151,6 +140,7 @@ class _Growth:
             return [genomes.paths[best, :size].tolist(), genomes.counts[best, :size].tolist(), loss]
 
         with search.stage("growing", sum(map(self._front_generations, self._limits))):
+            search.compile(self._algorithm, data)
             for limit in self._limits:
                 if search.must_stop(GROWTH_SHARE):
                     break
@@ -185,7 +175,7 @@ class _Growth:
             return {} if search.must_stop(GROWTH_SHARE) else {name: search.cached(f"fitness of {name}", best_fitness)}
 
         with search.stage("growing rivals", RIVALS * generations):
-            for found in search.side_by_side(grown, RIVALS, search_threads(data)):
+            for found in search.side_by_side(grown, RIVALS, search_threads(algorithm, data)):
                 fitness |= found
         return max(fitness, key=fitness.__getitem__)
 

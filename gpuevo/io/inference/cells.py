@@ -1,6 +1,5 @@
 """Inferring a column's type (numbers, Booleans, dates or text), and which of its cells are missing."""
 
-import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -24,6 +23,7 @@ from gpuevo.io.inference.wide import plain_numbers
 from gpuevo.io.names import existing_columns, normalize_name, normalize_text
 from gpuevo.io.options import ReadContext
 from gpuevo.tables.frames import WIDE_COLUMNS
+from gpuevo.tables.pieces import THREADS
 from gpuevo.text import format_list
 
 
@@ -43,7 +43,6 @@ NEEDS_NORMALIZING = r"[\pM\x{1100}-\x{11ff}\x{a0}\x{202f}\x{200b}\x{feff}\x{ff10
 # Under such a name, NA may be Namibia, North America, a ticker or sodium.
 CODE_COLUMN_NAME = r"countr|region|continent|nation|market|territor|iso|code|symbol|ticker|element"
 MIN_THREADED_ROWS = 100_000  # with fewer, starting threads costs more than it saves
-MAX_THREADS = 16  # each holds temporary copies of a column
 DECIMAL_ADVICE = "give the decimal mark with --decimal . or --decimal , (decimal=)"
 
 
@@ -126,7 +125,7 @@ def infer_types(
     if max(map(len, columns.values()), default=0) < MIN_THREADED_ROWS:
         inferred = {name: infer(name) for name in columns}
     else:
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:  # Arrow releases the GIL
+        with ThreadPoolExecutor(THREADS) as pool:  # Arrow releases the GIL
             inferred = dict(zip(columns, pool.map(infer, columns), strict=True))
     _report(inferred, reading)
     reading.zero_padded += [name for name, each in inferred.items() if each.zero_padded and name not in categorical]

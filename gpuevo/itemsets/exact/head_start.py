@@ -3,9 +3,11 @@
 import collections
 import dataclasses
 import itertools
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
-from gpuevo.engine.compiling import without_source_locations
+import jax
+
+from gpuevo.engine.compiling import in_background, without_source_locations
 from gpuevo.engine.precision import in_32_bits
 from gpuevo.itemsets.exact import dense_search, packs
 from gpuevo.itemsets.exact.collecting import STEP_ENTRIES, Collector
@@ -23,14 +25,14 @@ class HeadStart:
 
     Attributes:
         work: What is left, as `Collector.work`.
-        compiles_meanwhile: Whether a thread compiles the program for packs, which then need not wait for the end of
-            the head start. A process cannot exit before that thread has ended.
+        compiles_meanwhile: Whether a thread may get the program for packs ready, which then need not wait for the end
+            of the head start. It does so only where JAX has a cache, or every quick script would wait for it to end.
     """
 
     work: int
     compiles_meanwhile: bool = False
     _work_on_columns: int = 0
-    _compiling: Future[None] | None = None
+    _compiling: Future[object] | None = None
 
     def keeps(self, batch: Columns, collector: Collector, budget: int) -> bool:
         """Return whether `batch` stays on the host even if it suits packs. If so, it is charged for."""
@@ -42,11 +44,14 @@ class HeadStart:
         self.work -= (cost := STEP_ENTRIES + len(batch.mask))
         self._work_on_columns += cost
         due = self.compiles_meanwhile and self._compiling is None and self._work_on_columns >= WORTH_COMPILING
-        if due and packs.suit(batch, collector.threshold, budget):
-            discarded, pool = Collector(collector.threshold, collector.constraints), ThreadPoolExecutor(1)
-            self._compiling = pool.submit(_try_out, next(packs.as_packs(batch)), discarded, budget)
-            pool.shutdown(wait=False)
+        if due and _has_cache() and packs.suit(batch, collector.threshold, budget):
+            discarded = Collector(collector.threshold, collector.constraints)
+            self._compiling = in_background(_try_out, next(packs.as_packs(batch)), discarded, budget)
         return True
+
+
+def _has_cache() -> bool:
+    return all(jax.config.values[name] for name in ("jax_compilation_cache_dir", "jax_enable_compilation_cache"))
 
 
 @in_32_bits
