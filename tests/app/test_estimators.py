@@ -1,6 +1,7 @@
 """What the estimators have in common."""
 
 import functools
+import itertools
 import pickle
 
 import numpy as np
@@ -127,14 +128,14 @@ def test_limits(make):
 
 
 def test_ctrl_c_while_choosing_alpha_keeps_a_model(make, monkeypatch, press_ctrl_c):
-    runs = []
+    runs, numbers = [], itertools.count(1)  # folds may end in several threads at once
     before = 25 if isinstance(make(), gpuevo.ScorecardClassifier) else 5  # a card's first runs have few conditions
 
-    def interrupting(*arguments):
-        runs.append(drive(*arguments))
-        if len(runs) == before:
+    def interrupting(*arguments, **keywords):
+        runs.append(outcome := drive(*arguments, **keywords))
+        if next(numbers) == before:
             press_ctrl_c()
-        return runs[-1]
+        return outcome
 
     monkeypatch.setattr(search, "drive", interrupting)
     X, y = mixed_table()

@@ -81,7 +81,7 @@ def test_estimators_and_miners(name, tmp_path, monkeypatch, capsys):
         return chunk(key, algorithm, data, carry, steps, *rest)
 
     monkeypatch.setattr(driver, "_chunk", noting_chunk)
-    monkeypatch.setattr(search, "drive", lambda *given: outcomes.append(drive(*given)) or outcomes[-1])
+    monkeypatch.setattr(search, "drive", lambda *given, **more: outcomes.append(drive(*given, **more)) or outcomes[-1])
     assert getattr(searches, name)(checkpoint=shutil.copy(fixture, tmp_path))
 
     carry, history = stored_arrays(fixture, "run/0."), stored_arrays(fixture, "run/1.")
