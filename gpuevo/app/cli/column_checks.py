@@ -1,5 +1,6 @@
 """Checks on a table before a model is fitted: identifiers, dates, target leakage and inconsistent spellings."""
 
+import itertools
 import re
 import warnings
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ from gpuevo.io.frames import arrow_text, is_text
 from gpuevo.io.inference.numbers import looks_like_numbers
 from gpuevo.io.names import find_columns, spelling_warnings
 from gpuevo.tables.frames import as_labels, numeric_arrays
+from gpuevo.tables.pieces import in_threads
 from gpuevo.tables.targets import read_numbers, read_weights
 from gpuevo.text import format_list, format_rounded, format_text
 
@@ -244,8 +246,9 @@ def _leakage_warnings(sample: pd.DataFrame, names: list[str], labels: np.ndarray
     if baseline_errors < MIN_ROWS / 2:
         return []
     allowed = LEAKAGE_ERRORS * baseline_errors
-    columns = {name: numbers[name] if name in numbers else sample[name] for name in names}
-    if not (leaks := [name for name, column in columns.items() if _leaks_target(column, labels, allowed)]):
+    columns = (numbers[name] if name in numbers else sample[name] for name in names)
+    leaking = in_threads(lambda column: _leaks_target(column, labels, allowed), columns, len(labels))
+    if not (leaks := list(itertools.compress(names, leaking))):
         return []
     subject = "column" if len(leaks) == 1 else "each of"
     return [

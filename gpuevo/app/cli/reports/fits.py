@@ -14,6 +14,7 @@ from gpuevo.app.cli.console import print_result, print_status
 from gpuevo.app.cli.reports.measures import Judged, majority_class, measure, measures_text, model_text
 from gpuevo.app.cli.splitting import hold_out
 from gpuevo.app.estimators.base import EvolvedEstimator
+from gpuevo.tables.pieces import in_threads
 from gpuevo.tables.schema import UnseenCategoryWarning
 from gpuevo.text import format_list
 
@@ -61,7 +62,8 @@ def fit_and_report(
 
     if slow := X.size > SLOW_CELLS:
         describe_input()
-    began, trained, tested = time.perf_counter(), judged(training), judged(test)
+    began = time.perf_counter()
+    trained, tested = in_threads(judged, (training, test), len(X))
     estimator._fit(trained.X, y.iloc[training], trained.weights, (lambda: None) if slow else describe_input)
     early = EARLY_ENDINGS.get(estimator.stopped_by_)
     ending = f"; {early}, with the best so far" if early else ""

@@ -49,8 +49,10 @@ class Groups(NamedTuple):
         if isinstance(model, Card):
             first_rows, of_row = distinct_rows(model.holds(X))
             return Groups(np.arange(len(first_rows)), X.iloc[first_rows], of_row)
-        numbers, first_rows, of_row = np.unique(model.apply(X), return_index=True, return_inverse=True)
-        return Groups(numbers, X.iloc[first_rows], of_row)
+        of_row, numbers = pd.factorize(model.apply(X), sort=True)
+        examples = np.empty(len(numbers), np.intp)
+        examples[of_row] = np.arange(len(of_row))
+        return Groups(numbers, X.iloc[examples], of_row)
 
 
 def read_model_rows(model: Any, file: Path, reading: dict[str, Any], others: dict[str, str]) -> ModelRows:
