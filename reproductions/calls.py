@@ -6,16 +6,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import jax
+import numpy as np
 import pandas as pd
 from sklearn import metrics, tree
 
 import gpuevo
-from gpuevo.datasets import planted_tree
+from gpuevo.datasets import board, planted_tree
 from reproductions.comparing import compare
 from reproductions.itemsets import spmf
 from reproductions.public_data import database_file, mixed_table
 from reproductions.records import arguments, record, timed
 from reproductions.rules.tables import evolved, ripper
+from reproductions.scaling.large import made_in_threads
 from reproductions.scorecards.peers import boosting, figs
 from reproductions.trees.peers import split
 
@@ -50,6 +53,16 @@ def planted(kind: type, options: argparse.Namespace) -> dict[str, Any]:
     if kind is gpuevo.TreeClassifier:
         peers["cart"] = lambda: tree.DecisionTreeClassifier(max_leaf_nodes=LEAVES, random_state=0).fit(X, y)
     return fits(lambda: kind(random_state=0).fit(X, y), peers, lambda model: model.score(*fresh), options)
+
+
+def billion(_: argparse.Namespace) -> dict[str, Any]:
+    """Preparing a 3x3 board of a billion rows, and 1,000 generations of `GDT()` with compiling."""
+    (X, y), (fresh, truth), algorithm = made_in_threads(board, 10**9), board(1_000_000, seed=1), gpuevo.trees.GDT()
+    (data, schema), preparing = timed(gpuevo.trees.prepare, X, y)
+    result, evolving = timed(gpuevo.evolve, jax.random.key(0), algorithm, data, 1000)
+    model = algorithm.decode(result.state, schema)
+    score = float(np.mean(model.predict(fresh) == truth))
+    return {"prepare_seconds": preparing, "evolve_seconds": evolving, "score": score, "size": model.n_leaves}
 
 
 def house_prices(options: argparse.Namespace) -> dict[str, Any]:
@@ -109,6 +122,7 @@ def chess(options: argparse.Namespace) -> dict[str, Any]:
 CASES: dict[str, Callable[[argparse.Namespace], dict[str, Any]]] = {
     "tree-planted": functools.partial(planted, gpuevo.TreeClassifier),
     "rules-planted": functools.partial(planted, gpuevo.RuleClassifier),
+    "board-1B": billion,
     "tree-houses": house_prices,
     "rules-adult": incomes,
     "scorecard-bank": bank_offers,
@@ -127,7 +141,8 @@ def main() -> None:
     if options.cache:
         gpuevo.enable_cache(options.cache)
     for name in options.only:
-        record(options.output, f"{name}-cached" if options.cache else name, CASES[name](options))
+        label = f"{name}-{jax.default_backend()}{'-cached' if options.cache else ''}"
+        record(options.output, label, CASES[name](options))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How the programs of a `Search` are compiled, so that they are ready soon and launch few kernels."""
+"""How a search's programs are compiled, so that they are ready soon and launch few kernels."""
 
 import contextlib
 import os

@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 
 from gpuevo.engine.checkpoints.checkpoint import Checkpoint
 from gpuevo.engine.checks import UNLIMITED, check_real, check_whole
-from gpuevo.engine.compiling import in_background
+from gpuevo.engine.compiling import in_background, without_source_locations
 from gpuevo.engine.evolve import Observe, observed_step, start, state_shapes
 from gpuevo.engine.hosts import gather_from_hosts, spans_hosts
 from gpuevo.engine.interrupts import Interrupt
@@ -111,7 +111,7 @@ def drive(
     of a similar run spares this one its first, short chunks.
     """
     algorithm = as_pytree(algorithm)
-    with on_mesh(mesh := find_mesh(data, algorithm)):
+    with on_mesh(mesh := find_mesh(data, algorithm)), without_source_locations():
         loop = _Loop(key, algorithm, data, mesh, limits, resume, initial, observe)
         if checkpoint is not None:
             if checkpoint.entries.get("label") == label:

@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 
 from gpuevo.engine.checks import check_whole
+from gpuevo.engine.compiling import without_source_locations
 from gpuevo.engine.memory import require_room
 from gpuevo.engine.population import require_genomes, require_init_from
 from gpuevo.engine.protocols import (
@@ -71,7 +72,7 @@ def evolve(
     """
     generations = check_whole("generations", generations)
     algorithm = as_pytree(algorithm)
-    with on_mesh(find_mesh(algorithm, data)):
+    with on_mesh(find_mesh(algorithm, data)), without_source_locations():
         state, generation = start(key, algorithm, data, resume, initial)
         result = _scan(key, algorithm, data, state, generation, generations, checked_observe(observe))
         return gathered(result, find_mesh(algorithm))
