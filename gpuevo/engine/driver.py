@@ -119,7 +119,9 @@ def drive(
                 advance(loop.done, float(loop.carry.record))
             checkpoint.announce_resume(int(loop.carry.generation))
 
-        began, seconds, pace, reason = time.perf_counter(), 0.0, pace or Pace(), None
+        if pace is None or _agreed_status(mesh, 0.0, checkpoint, interrupted).interrupted:
+            pace = Pace()  # of one generation
+        began, seconds, reason = time.perf_counter(), 0.0, None
         while reason is None:
             if ran := loop.run_chunk(pace.next_chunk(limits.seconds - seconds)):
                 advance(ran, float(loop.carry.record))

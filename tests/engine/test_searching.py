@@ -1,5 +1,6 @@
 import contextlib
 import threading
+from typing import NamedTuple
 
 import jax
 import pytest
@@ -39,6 +40,20 @@ def test_runs_take_turns_where_threads_would_change_them(obstacle, tmp_path):
 )
 def test_a_chunk_fits_its_time_and_grows_by_degrees(pace, seconds_left, expected):
     assert pace.next_chunk(seconds_left) == expected
+
+
+def test_a_run_after_ctrl_c_has_one_generation_however_fast_the_last_was(press_ctrl_c):
+    class Counter(NamedTuple):
+        def init(self, key, data):
+            return data
+
+        def step(self, key, state, data):
+            return state + 1, gpuevo.Metrics(state, state, state)
+
+    with searching(None, False) as search:
+        assert search.run("first", KEY, Counter(), 0.0, 500).generation == 500
+        press_ctrl_c()
+        assert search.run("second", KEY, Counter(), 0.0, 500).generation == 1
 
 
 def test_a_search_puts_back_the_setting_for_source_locations():
