@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-from sklearn import metrics, tree
+from sklearn import tree
 
 import gpuevo
 from gpuevo.datasets import board, planted_tree
@@ -19,7 +19,7 @@ from reproductions.public_data import database_file, mixed_table
 from reproductions.records import arguments, record, timed
 from reproductions.rules.tables import evolved, ripper
 from reproductions.scaling.large import made_in_threads
-from reproductions.scorecards.peers import boosting, figs
+from reproductions.scorecards.peers import boosting, figs, score
 from reproductions.trees.peers import split
 
 LEAVES, CONDITIONS, CHESS_UTILITY = 32, 20, 370_000
@@ -61,8 +61,8 @@ def billion(_: argparse.Namespace) -> dict[str, Any]:
     (data, schema), preparing = timed(gpuevo.trees.prepare, X, y)
     result, evolving = timed(gpuevo.evolve, jax.random.key(0), algorithm, data, 1000)
     model = algorithm.decode(result.state, schema)
-    score = float(np.mean(model.predict(fresh) == truth))
-    return {"prepare_seconds": preparing, "evolve_seconds": evolving, "score": score, "size": model.n_leaves}
+    accuracy = float(np.mean(model.predict(fresh) == truth))
+    return {"prepare_seconds": preparing, "evolve_seconds": evolving, "score": accuracy, "size": model.n_leaves}
 
 
 def house_prices(options: argparse.Namespace) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def house_prices(options: argparse.Namespace) -> dict[str, Any]:
     ours = gpuevo.TreeRegressor(max_leaf_nodes=LEAVES, random_state=0)
 
     def judge(model: Any) -> float:
-        return float(model.score(test.X if model is ours else test.numbers, test.y))
+        return score(model, test.X if model is ours else test.numbers, test.y, regression=True)
 
     return fits(lambda: ours.fit(training.X, training.y), peers, judge, options)
 
@@ -88,9 +88,7 @@ def bank_offers(options: argparse.Namespace) -> dict[str, Any]:
     ours = gpuevo.ScorecardClassifier(max_conditions=CONDITIONS, random_state=0)
 
     def judge(model: Any) -> float:
-        return float(
-            metrics.roc_auc_score(test.y, model.predict_proba(test.X if model is ours else test.numbers)[:, 1])
-        )
+        return score(model, test.X if model is ours else test.numbers, test.y, regression=False)
 
     return fits(lambda: ours.fit(training.X, training.y), peers, judge, options)
 

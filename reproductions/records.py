@@ -14,6 +14,8 @@ from typing import Any, TypeVar
 
 import jax
 
+from gpuevo.tables.pieces import CORES
+
 T = TypeVar("T")
 RESULTS = Path(__file__).parent / "results"
 PACKAGES = (
@@ -60,7 +62,7 @@ def environment() -> dict[str, Any]:
     return {
         "device": jax.devices()[0].device_kind,
         "processor": processor,
-        "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
+        "cores": CORES,
         "commit": commit,
         "python": platform.python_version(),
         **versions,

@@ -5,8 +5,7 @@ as many generations as one run. Folds are subsets of one prepared table, and sha
 """
 
 import dataclasses
-import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -78,6 +77,17 @@ def search_threads(algorithm: Any, data: Table) -> int:
     return min(THREADS, free // each)
 
 
+def on_each_fold(
+    search: Search, folds: int, at: float, measured: Callable[[int, Any], Any], threads: int
+) -> Iterable[Any]:
+    """Return `measured(fold, at)` for each fold, at some limit or alpha, unless the checkpoint has it already."""
+
+    def cached(fold: int) -> Any:
+        return search.cached(f"fold {fold} at {at}", lambda: measured(fold, at))
+
+    return search.side_by_side(cached, folds, threads)
+
+
 def agrees_beyond_chance(confusion: np.ndarray) -> bool:
     """Whether predictions match the labels more often than the same predictions would if shuffled."""
     rows = confusion.sum()
@@ -108,7 +118,8 @@ def choose_alpha(
     points: list[PathPoint] = []
     threads = search_threads(algorithm, data)
 
-    def held_out_tally(label: str, fold: int, at_alpha: GDT | Covering) -> list[Any]:
+    def held_out_tally(fold: int, alpha: float) -> list[Any]:
+        label, at_alpha = f"fold {fold} at {alpha}", dataclasses.replace(algorithm, alpha=alpha, cooling=generations)
         (training, held_out), key = folds[fold], jax.random.key((seed + 1 + fold) % 2**32)
         earlier = search.stored_result(f"fold {fold}", at_alpha, training)
         result = search.run(label, key, at_alpha, training, generations, resume=earlier)
@@ -117,14 +128,10 @@ def choose_alpha(
         weighted = [] if sample_weight is None else [float(tallied.accuracy)]  # the confusion matrix counts rows
         return [tallied.confusion.tolist(), int(tallied.size), *weighted]
 
-    def cached_tally(alpha: float, fold: int) -> list[Any]:
-        label, at_alpha = f"fold {fold} at {alpha}", dataclasses.replace(algorithm, alpha=alpha, cooling=generations)
-        return search.cached(label, functools.partial(held_out_tally, label, fold, at_alpha))
-
     with search.stage("choosing alpha", len(alphas) * len(folds) * generations):
         search.compile(algorithm, data, lambda state: algorithm.tally(state, data))
         for alpha in alphas:
-            tallies = list(search.side_by_side(functools.partial(cached_tally, alpha), len(folds), threads))
+            tallies = list(on_each_fold(search, len(folds), alpha, held_out_tally, threads))
             confusion = np.array([each[0] for each in tallies], np.float64).sum(axis=0)
             weighted = confusion * class_weight[:, None]
             accuracy = np.trace(weighted) / max(weighted.sum(), 1e-30)

@@ -12,9 +12,9 @@ import jax
 import numpy as np
 
 from gpuevo.app.estimators.base import Effort, Training
-from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE, search_threads
+from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE, on_each_fold, search_threads
 from gpuevo.app.estimators.fold_fronts import FoldFronts
-from gpuevo.app.estimators.stages import Folds, last_gain, on_each_fold, rejuvenated, run_stage, split_into_folds
+from gpuevo.app.estimators.stages import Folds, last_gain, rejuvenated, run_stage, split_into_folds
 from gpuevo.engine.pytrees import take
 from gpuevo.engine.result import Result
 from gpuevo.engine.search import Search
@@ -131,7 +131,7 @@ class _Growth:
             first = folds.tables[0]
             search.compile(self._algorithm, first[0], lambda state: self._algorithm.held_out_loss(state, *first))
             for limit in [0, *self._limits]:
-                for fold, (arrays, tested) in enumerate(on_each_fold(search, folds, limit, measured, threads)):
+                for fold, (arrays, tested) in enumerate(on_each_fold(search, len(found), limit, measured, threads)):
                     found[fold].append(latest := self._decoded(arrays))
                     held_out.setdefault(limit, []).append(tested)
                     fronts.add(fold, [[np.inf, np.inf]] * latest.size + [[latest.loss, tested]])

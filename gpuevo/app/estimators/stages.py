@@ -1,7 +1,6 @@
 """What the searches for trees and for scorecards share: both grow a population through rising limits, on folds too."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,13 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gpuevo.app.estimators.base import Training
-from gpuevo.app.estimators.cross_validation import (
-    FOLDS,
-    MIN_PER_CLASS,
-    Folding,
-    effective_rows,
-    held_out_masks,
-)
+from gpuevo.app.estimators.cross_validation import FOLDS, MIN_PER_CLASS, Folding, effective_rows, held_out_masks
 from gpuevo.bitmaps.table import Table
 from gpuevo.engine.result import Result
 from gpuevo.engine.search import Search
@@ -67,17 +60,6 @@ def run_stage(
     result = search.run(label, key, algorithm, data, generations, resume=start)
     search.store_result(name, result)
     return result
-
-
-def on_each_fold(
-    search: Search, folds: Folds, limit: int, measured: Callable[[int, int], Any], threads: int
-) -> Iterable[Any]:
-    """Return `measured(fold, limit)` for each fold, unless the checkpoint has it already."""
-
-    def cached(fold: int) -> Any:
-        return search.cached(f"fold {fold} at {limit}", lambda: measured(fold, limit))
-
-    return search.side_by_side(cached, len(folds.tables), threads)
 
 
 def last_gain(losses: dict[int, float]) -> float:

@@ -12,9 +12,9 @@ import jax
 import numpy as np
 
 from gpuevo.app.estimators.base import Effort, Training
-from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE, search_threads
+from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE, on_each_fold, search_threads
 from gpuevo.app.estimators.fold_fronts import FoldFronts, measure_prunings
-from gpuevo.app.estimators.stages import last_gain, on_each_fold, rejuvenated, run_stage, split_into_folds
+from gpuevo.app.estimators.stages import last_gain, rejuvenated, run_stage, split_into_folds
 from gpuevo.bitmaps.losses import objective_of
 from gpuevo.bitmaps.surveys import survey_size
 from gpuevo.bitmaps.table import Table
@@ -109,7 +109,7 @@ class _Growth:
         with search.stage("choosing the size", total):
             search.compile(self._algorithm, folds[0][0], lambda state: measure_prunings(loss, state, *folds[0]))
             for limit in self._limits:
-                for fold, by_size in enumerate(on_each_fold(search, split, limit, measured, threads)):
+                for fold, by_size in enumerate(on_each_fold(search, len(folds), limit, measured, threads)):
                     fronts.add(fold, by_size)
                 exact = all(min(fronts.training_losses(fold).values()) < EXACT for fold in range(len(folds)))
                 if exact or _far_enough(limit, fronts.best_size()) or search.must_stop(TIME_SHARE):

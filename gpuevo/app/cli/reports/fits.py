@@ -2,7 +2,6 @@
 
 import time
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from gpuevo.app.cli.console import print_result, print_status
 from gpuevo.app.cli.reports.measures import Judged, majority_class, measure, measures_text, model_text
 from gpuevo.app.cli.splitting import hold_out
 from gpuevo.app.estimators.base import EvolvedEstimator
+from gpuevo.engine.compiling import in_background
 from gpuevo.tables.pieces import in_threads
 from gpuevo.tables.schema import UnseenCategoryWarning
 from gpuevo.text import format_list
@@ -48,9 +48,8 @@ def fit_and_report(
     estimator.set_params(categorical=task.categorical)
     if classes:
         estimator.set_params(class_weight=parse_class_weight(estimator.class_weight, task.classes))
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(jax.devices)  # a GPU takes half a second to start; the fit will meet any error itself
-        training, test = hold_out(task.labels, test_size, estimator.random_state)
+    in_background(jax.devices)  # a GPU takes half a second to start; the fit will meet any error itself
+    training, test = hold_out(task.labels, test_size, estimator.random_state)
 
     def judged(rows: np.ndarray) -> Judged:
         weights = None if task.weights is None else task.weights.to_numpy()[rows]
