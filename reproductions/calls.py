@@ -7,18 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 import pandas as pd
 from sklearn import tree
 
 import gpuevo
-from gpuevo.datasets import board, planted_tree
+from gpuevo.datasets import planted_tree
 from reproductions.comparing import compare
 from reproductions.itemsets import spmf
 from reproductions.public_data import database_file, mixed_table
 from reproductions.records import arguments, record, timed
 from reproductions.rules.tables import evolved, ripper
-from reproductions.scaling.large import made_in_threads
 from reproductions.scorecards.peers import boosting, figs, score
 from reproductions.trees.peers import split
 
@@ -53,16 +51,6 @@ def planted(kind: type, options: argparse.Namespace) -> dict[str, Any]:
     if kind is gpuevo.TreeClassifier:
         peers["cart"] = lambda: tree.DecisionTreeClassifier(max_leaf_nodes=LEAVES, random_state=0).fit(X, y)
     return fits(lambda: kind(random_state=0).fit(X, y), peers, lambda model: model.score(*fresh), options)
-
-
-def billion(_: argparse.Namespace) -> dict[str, Any]:
-    """Preparing a 3x3 board of a billion rows, and 1,000 generations of `GDT()` with compiling."""
-    (X, y), (fresh, truth), algorithm = made_in_threads(board, 10**9), board(1_000_000, seed=1), gpuevo.trees.GDT()
-    (data, schema), preparing = timed(gpuevo.trees.prepare, X, y)
-    result, evolving = timed(gpuevo.evolve, jax.random.key(0), algorithm, data, 1000)
-    model = algorithm.decode(result.state, schema)
-    accuracy = float(np.mean(model.predict(fresh) == truth))
-    return {"prepare_seconds": preparing, "evolve_seconds": evolving, "score": accuracy, "size": model.n_leaves}
 
 
 def house_prices(options: argparse.Namespace) -> dict[str, Any]:
@@ -120,7 +108,6 @@ def chess(options: argparse.Namespace) -> dict[str, Any]:
 CASES: dict[str, Callable[[argparse.Namespace], dict[str, Any]]] = {
     "tree-planted": functools.partial(planted, gpuevo.TreeClassifier),
     "rules-planted": functools.partial(planted, gpuevo.RuleClassifier),
-    "board-1B": billion,
     "tree-houses": house_prices,
     "rules-adult": incomes,
     "scorecard-bank": bank_offers,

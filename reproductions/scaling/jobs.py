@@ -10,6 +10,7 @@ import numpy as np
 import gpuevo
 from gpuevo import itemsets, patterns, rules, trees
 from gpuevo.datasets import generated
+from gpuevo.engine.compiling import compiler_options, without_source_locations
 from gpuevo.itemsets.transactions import from_entries
 
 ALGORITHMS: dict[str, Any] = {
@@ -40,9 +41,13 @@ def prepared(family: str, rows: int, columns: int, share: float = 0.1, **options
         return getattr(gpuevo, family).prepare(X.round(2), y, pad=False, **options)  # always 100 thresholds a column
 
 
-def compiled_together(runs: list[tuple[Any, Any]], generations: int) -> list[Any]:
-    """Return a program of `(key, algorithm, data)` for each algorithm and its data, compiled in threads."""
+def compiled_together(runs: list[tuple[Any, Any]], generations: int, in_graph: bool = False) -> list[Any]:
+    """Return a program of `(key, algorithm, data)` for each algorithm and its data, compiled in threads.
+
+    With `in_graph`, a GPU keeps the whole run in one CUDA graph, as it does for an estimator.
+    """
     evolve = jax.jit(lambda key, algorithm, data: gpuevo.evolve(key, algorithm, data, generations))
-    with ThreadPoolExecutor() as pool:
-        programs = [pool.submit(evolve.lower(jax.random.key(0), *run).compile) for run in runs]
+    options = compiler_options() if in_graph else None
+    with ThreadPoolExecutor() as pool, without_source_locations():
+        programs = [pool.submit(evolve.lower(jax.random.key(0), *run).compile, options) for run in runs]
         return [program.result() for program in programs]

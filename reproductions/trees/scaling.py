@@ -9,6 +9,7 @@ import numpy as np
 
 import gpuevo
 from gpuevo import datasets, trees
+from gpuevo.engine.compiling import without_source_locations
 from reproductions.measuring import in_threads, listed
 from reproductions.records import timed
 from reproductions.trees.baselines import Routing
@@ -52,7 +53,9 @@ def compile_run(algorithm: trees.GDT, data: Any, keys: jax.Array, generations: i
     def run(key: jax.Array, data: Any) -> gpuevo.Result:
         return gpuevo.evolve(key, algorithm, data, generations)
 
-    return jax.jit(jax.vmap(run, (0, None)) if keys.ndim else run).lower(keys, data).compile()
+    with without_source_locations():
+        lowered = jax.jit(jax.vmap(run, (0, None)) if keys.ndim else run).lower(keys, data)
+    return lowered.compile()
 
 
 def time_runs(shapes: list[Shape], full: bool, seeds: int) -> dict[str, Any]:

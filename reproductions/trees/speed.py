@@ -10,6 +10,7 @@ from gpuevo import trees
 from gpuevo.datasets.generated import board, planted_tree
 from gpuevo.engine.memory import budget_bytes
 from reproductions.records import arguments, record, timed
+from reproductions.scaling.jobs import compiled_together
 from reproductions.trees.baselines import Routing
 from reproductions.trees.scaling import compile_run
 
@@ -21,6 +22,7 @@ CASES: dict[str, Any] = {
     "higgs-shape": (11_000_000, lambda rows, seed: planted_tree(rows, 28, seed=seed)),
     "board-100M": (100_000_000, board),
 }
+BARELY_TOO_LONG = 4_200, 270_000, 4_200_000  # rows
 ALGORITHM = trees.GDT()
 
 
@@ -72,15 +74,33 @@ def time_seeds() -> dict[str, Any]:
     return figures
 
 
+def time_padding() -> dict[str, Any]:
+    """Time tables that just miss a shared size, with and without their padding, as an estimator runs them."""
+    tables = {}
+    for rows in BARELY_TOO_LONG:
+        X, y = planted_tree(rows, 28)
+        for pad in (False, True):  # rounding gives both the same thresholds
+            tables[f"{rows}-{'padded' if pad else 'plain'}"] = trees.prepare(X.round(2), y, pad=pad)[0]
+    programs = compiled_together([(ALGORITHM, data) for data in tables.values()], GENERATIONS, in_graph=True)
+    return {
+        name: {
+            "positions": len(data.rows.origin),
+            "seconds_by_seed": [timed(program, jax.random.key(seed), ALGORITHM, data)[1] for seed in range(3)],
+        }
+        for (name, data), program in zip(tables.items(), programs, strict=True)
+    }
+
+
 def main() -> None:
-    parser = arguments(__doc__, "trees_speed", [*CASES, "board-20M-number", "board-20M-weights", "seeds"])
+    others = {"seeds": time_seeds, "padding": time_padding}
+    parser = arguments(__doc__, "trees_speed", [*CASES, "board-20M-number", "board-20M-weights", *others])
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     for name in options.only:
         if name in CASES:
             figures = time_case(name, options.seeds)
         else:
-            figures = time_seeds() if name == "seeds" else time_targets(name.split("-")[-1], options.seeds)
+            figures = others[name]() if name in others else time_targets(name.split("-")[-1], options.seeds)
         record(options.output, name, figures)
 
 
