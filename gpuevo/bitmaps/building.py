@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -11,10 +12,10 @@ from jax.sharding import Mesh
 
 from gpuevo.bitmaps import layout
 from gpuevo.bitmaps.budget import Room
-from gpuevo.bitmaps.index import CodedRows, ShardShape, build_rows, in_batches, shard_shape, whole_blocks
+from gpuevo.bitmaps.index import CodedRows, ShardShape, build_rows, empty_rows, in_batches, shard_shape, whole_blocks
 from gpuevo.bitmaps.layout import MIN_COLUMNS, MIN_TESTS, OWN_SAMPLE_ROWS, SAMPLE_ROWS
 from gpuevo.bitmaps.quantizing import Quantized, rounded
-from gpuevo.bitmaps.table import Rows, Table, Tests
+from gpuevo.bitmaps.table import OnShapes, Rows, Table, Tests
 from gpuevo.engine.hosts import failing_together, gather_from_hosts, host_number
 from gpuevo.engine.sharding import from_shards, local_devices, on_mesh, replicate
 from gpuevo.engine.sizes import ceil_div, power_of_two, power_of_two_below
@@ -26,10 +27,18 @@ HUGE_WORDS = 2**15  # about a million rows; beyond, counting costs more than all
 SMALL_INDEX = 2**25  # bytes; up to here the index's shape follows the table's shape, not its values
 
 
-def build_table(encoded: Encoded, room: Room, budget: int, mesh: Mesh | None, quantized: Quantized | None) -> Table:
+def build_table(
+    encoded: Encoded,
+    room: Room,
+    budget: int,
+    mesh: Mesh | None,
+    quantized: Quantized | None,
+    on_shapes: OnShapes | None = None,
+) -> Table:
     """Put an encoded table on the device, or shard it over `mesh`, within the `room` that the budget leaves.
 
-    If it is `quantized`, its strata are laid out as classes otherwise are.
+    If it is `quantized`, its strata are laid out as classes otherwise are. Before any row is coded, `on_shapes` is
+    given the table with shapes in place of the arrays that hold rows.
     """
     by_host = np.array(gather_from_hosts(mesh, encoded.class_rows))
     class_rows, classes = by_host.sum(axis=0), by_host.shape[1]
@@ -46,59 +55,94 @@ def build_table(encoded: Encoded, room: Room, budget: int, mesh: Mesh | None, qu
         ranks = _sampled_ranks(class_rows, encoded.class_weight, layout.MIN_SAMPLED, small)
     else:
         ranks = _sampled_ranks(class_rows, _stratum_weights(encoded, quantized), layout.MIN_SAMPLED_OF_STRATUM, small)
-    earlier = by_host[: host_number(mesh)].sum(axis=0)
-    reader = _Reader(encoded, [each - before for each, before in zip(ranks, earlier, strict=True)])
+    expansion = class_rows / np.maximum(list(map(len, ranks)), 1)  # the rows that a sampled one stands for
     if mesh is not None:
         own_blocks = int(ceil_div(encoded.class_rows, 32 * words).sum())
         blocks = max(gather_from_hosts(mesh, ceil_div(own_blocks, len(local_devices(mesh)))))
     shape = shard_shape(blocks, words, columns)
+    sample_shape = ShardShape(1, *layout.block_shape(sum(map(len, ranks)), classes, columns, room.pad and small))
+    is_own_sample = small and mesh is None
+
+    arrays = _describe_classes(encoded, quantized, class_rows, expansion) | {
+        "tests": _describe_tests(encoded, tests, columns),
+        "budget": np.float32(budget),
+        "length": np.int32(length),
+        "signature": np.uint32(encoded.signature),
+        "negative": np.bool_(quantized is not None and quantized.units.negative),
+    }
+    with on_mesh(mesh):
+        arrays = replicate(arrays, mesh)
+    table_with = functools.partial(
+        Table,
+        mesh=mesh,
+        huge=huge,
+        target="classes" if quantized is None else "number" if quantized.numeric else "weighted classes",
+        accelerated=any(device.platform != "cpu" for device in arrays["length"].devices()),
+        **arrays,
+    )
+    if on_shapes is not None:
+        sums = None if quantized is None else len(arrays["class_rows"])
+        on_shapes(table_with(**_row_shapes(None if is_own_sample else shape, sample_shape, tests, columns, sums)))
+
+    earlier = by_host[: host_number(mesh)].sum(axis=0)
+    reader = _Reader(encoded, [each - before for each, before in zip(ranks, earlier, strict=True)])
     # The user's own mesh must not apply while each device is given its shard.
     with jax.set_mesh(None), failing_together(mesh):
         batches = in_batches(whole_blocks(reader.pieces(), 32 * words), shape, columns)
-        devices = [] if small and mesh is None else local_devices(mesh)  # a small table on one device is its sample
+        devices = [] if is_own_sample else local_devices(mesh)
         shards = [build_rows(batches, shape, specs, used_tests, device) for device in devices]
         collections.deque(batches, 0)  # reads to the end
 
     found, checksums = zip(*gather_from_hosts(mesh, (reader.found, reader.checksum)), strict=True)
     block_class, coded = _sample(found, ranks, columns, small, room.pad)
     with jax.set_mesh(None):
-        one_batch = ShardShape(1, len(block_class), len(coded.origin) // 32 // len(block_class))
-        sample = build_rows(iter([(coded, block_class)]), one_batch, specs, used_tests, None)
+        sample = build_rows(iter([(coded, block_class)]), sample_shape, specs, used_tests, None)
+    if quantized is not None:
+        shards = [_with_sums(shard, quantized.label, rounded(quantized.steps, quantized.numeric)) for shard in shards]
+        sample = _with_sums(sample, quantized.label, rounded(quantized.steps * expansion[:, None], quantized.numeric))
+        checksums = *checksums, quantized.checksum
+    with on_mesh(mesh):
+        return table_with(
+            rows=from_shards(mesh, lambda number, _: shards[number]) if shards else sample,
+            sampled=replicate(sample, mesh) if shards else None,
+            entries=replicate(_sample_entries(encoded, coded), mesh),
+            checksum=replicate(np.uint32(sum(checksums) % 2**32), mesh),
+        )
 
-    expansion = class_rows / np.maximum(list(map(len, ranks)), 1)  # the rows that a sampled one stands for
+
+def _row_shapes(
+    shape: ShardShape | None, sample_shape: ShardShape, tests: int, columns: int, sums: int | None
+) -> dict[str, Any]:
+    """Return the shapes of the fields that come from the rows. A table that is its own sample has no `shape`."""
+
+    def rows_of(shape: ShardShape) -> Rows:
+        rows = jax.eval_shape(functools.partial(empty_rows, shape, tests))
+        block_sums = None if sums is None else jax.ShapeDtypeStruct((sums, *rows.block_class.shape), np.int32)
+        return dataclasses.replace(rows, block_sums=block_sums)
+
+    return {
+        "rows": rows_of(shape or sample_shape),
+        "sampled": shape and rows_of(sample_shape),
+        "entries": jax.ShapeDtypeStruct((columns, sample_shape.positions), np.int32),
+        "checksum": jax.ShapeDtypeStruct((), np.uint32),
+    }
+
+
+def _describe_classes(
+    encoded: Encoded, quantized: Quantized | None, class_rows: np.ndarray, expansion: np.ndarray
+) -> dict[str, Any]:
+    """Return the fields that have a value for each column of the counts."""
     if quantized is None:
         by_column = class_rows, encoded.class_weight, encoded.class_weight * expansion
-        width = layout.padded_classes(classes)
+        width = layout.padded_classes(len(class_rows))
     else:
-        steps = rounded(quantized.steps, quantized.numeric)
-        shards = [_with_sums(shard, quantized.label, steps) for shard in shards]
-        sample = _with_sums(sample, quantized.label, rounded(quantized.steps * expansion[:, None], quantized.numeric))
-        weight, width = _column_weights(encoded, quantized), steps.shape[1]
-        by_column, checksums = (class_rows @ steps, weight, weight), (*checksums, quantized.checksum)
-    arrays = {
-        "entries": _sample_entries(encoded, coded),
-        "tests": _describe_tests(encoded, tests, columns),
+        steps, weight = rounded(quantized.steps, quantized.numeric), _column_weights(encoded, quantized)
+        by_column, width = (class_rows @ steps, weight, weight), steps.shape[1]
+    return {
         "class_rows": _padded(by_column[0], width, np.int32),
         "class_weight": _padded(by_column[1], width, np.float32),
         "sampled_class_weight": _padded(by_column[2], width, np.float32),
-        "budget": np.float32(budget),
-        "length": np.int32(length),
-        "signature": np.uint32(encoded.signature),
-        "checksum": np.uint32(sum(checksums) % 2**32),
-        "negative": np.bool_(quantized is not None and quantized.units.negative),
     }
-    with on_mesh(mesh):
-        rows = from_shards(mesh, lambda number, _: shards[number]) if shards else sample
-        sampled = replicate(sample, mesh) if shards else None
-        return Table(
-            rows=rows,
-            sampled=sampled,
-            mesh=mesh,
-            huge=huge,
-            target="classes" if quantized is None else "number" if quantized.numeric else "weighted classes",
-            accelerated=any(device.platform != "cpu" for device in rows.valid.devices()),
-            **replicate(arrays, mesh),
-        )
 
 
 def _shared_test_count(encoded: Encoded, rows: int, positions: int, columns: int) -> int:

@@ -120,7 +120,7 @@ def build_rows(
 ) -> Rows:
     """Return one device's rows, from as many of `batches` as it holds. `specs` describes the tests."""
     sharding = device and jax.sharding.make_single_device_sharding(device)
-    rows = jax.jit(_empty, static_argnums=(0, 1), out_shardings=sharding)(shape, specs.shape[1])
+    rows = jax.jit(empty_rows, static_argnums=(0, 1), out_shardings=sharding)(shape, specs.shape[1])
     sets = bool(specs[3].any())
     on_device = jax.device_put((specs, np.int32(used)), device)
     for number, batch in zip(range(shape.batches), batches, strict=False):
@@ -131,7 +131,8 @@ def build_rows(
     return jax.block_until_ready(rows)
 
 
-def _empty(shape: ShardShape, tests: int) -> Rows:
+def empty_rows(shape: ShardShape, tests: int) -> Rows:
+    """Return a shard in which every position is padding."""
     words = shape.positions // 32
     classes, origin = jnp.zeros(shape.batches * shape.blocks, jnp.int32), jnp.full(shape.positions, -1, jnp.int32)
     return Rows(jnp.zeros((tests, words), jnp.uint32), jnp.zeros(words, jnp.uint32), classes, origin)

@@ -13,7 +13,7 @@ from gpuevo.bitmaps.budget import index_room
 from gpuevo.bitmaps.building import build_table
 from gpuevo.bitmaps.layout import OWN_SAMPLE_ROWS
 from gpuevo.bitmaps.quantizing import quantize
-from gpuevo.bitmaps.table import Table
+from gpuevo.bitmaps.table import OnShapes, Table
 from gpuevo.engine.hosts import failing_together, gather_from_hosts, host_number
 from gpuevo.engine.memory import MemoryBudget, budget_bytes
 from gpuevo.engine.sharding import rows_mesh
@@ -52,6 +52,7 @@ def prepare_table(
     row_bytes: int,
     pads_large: bool = True,
     max_thresholds: int = MAX_CODES,
+    on_shapes: OnShapes | None = None,
 ) -> tuple[Table, Schema]:
     """Do the work of `trees.prepare`, leaving `row_bytes` of the budget for each row to the search.
 
@@ -59,6 +60,10 @@ def prepare_table(
     """
     mesh = rows_mesh(mesh)
     budget = budget_bytes(memory_budget, mesh)
+    if on_shapes is not None and not callable(on_shapes):
+        raise ValueError(f"on_shapes must be a function of the table's shapes, not {on_shapes!r}")
+    if on_shapes is not None and mesh is not None:
+        raise ValueError("on_shapes is for a table on one device; leave it out, or the mesh")
     if schema is not None and not isinstance(schema, Schema):
         raise ValueError(f"schema must be one that prepare returned, not a {type(schema).__name__}")
     if schema is not None and categorical is not None:
@@ -91,7 +96,7 @@ def prepare_table(
 
     with failing_together(mesh):
         encoded = encode(rows.frame, labels, pieces.count_labels(labels, groups), schema, rows.first_row)
-    return build_table(encoded, room, budget, mesh, quantized), schema
+    return build_table(encoded, room, budget, mesh, quantized, on_shapes), schema
 
 
 def open_rows(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import zlib
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -23,6 +24,7 @@ from gpuevo.tables.targets import STATISTICS, WEIGHT
 LONG_BLOCK, FEW_COLUMNS = 128, 8  # words, and columns of the counts: where a CPU changes its way of counting
 
 Target = Literal["classes", "weighted classes", "number"]
+OnShapes = Callable[["Table"], object]  # is given a table before its rows are in it
 
 
 @jax.tree_util.register_dataclass

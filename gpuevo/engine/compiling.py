@@ -37,6 +37,11 @@ def without_source_locations() -> Iterator[None]:
             jax.config.update(LOCATION_FRAMES, frames)
 
 
+def jax_settings() -> tuple[Any, ...]:
+    """Return the settings of JAX in this thread. A program that is traced under others is another program."""
+    return jax.config.values, jax.sharding.get_abstract_mesh()
+
+
 def in_background(work: Callable[..., object], *arguments: Any) -> Future[object]:
     """Start `work` in a thread of its own. XLA cannot be interrupted, so the process waits for it as it exits."""
     pool = ThreadPoolExecutor(1)

@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 
 from gpuevo.engine.checkpoints.checkpoint import Checkpoint
 from gpuevo.engine.checks import UNLIMITED, check_real, check_whole
-from gpuevo.engine.compiling import in_background, without_source_locations
+from gpuevo.engine.compiling import without_source_locations
 from gpuevo.engine.evolve import Observe, observed_step, start, state_shapes
 from gpuevo.engine.hosts import gather_from_hosts, spans_hosts
 from gpuevo.engine.interrupts import Interrupt
@@ -139,19 +139,13 @@ def drive(
     return Outcome(Result(loop.carry.state, history, loop.carry.generation, observed), reason, seconds, pace)
 
 
-def compile_together(algorithm: Algorithm, data: Any, use: Callable[[Any], object] | None) -> None:
-    """Compile the loop in a thread, and meanwhile what starts and resumes a run, and what `use(state)` calls."""
+def lower_loop(algorithm: Algorithm, data: Any) -> jax.stages.Lowered | None:
+    """Return the loop of a run on one device, ready to compile. The large arrays of `data` may be only shapes."""
     key, algorithm = jax.random.key(0), as_pytree(algorithm)
     if find_mesh(data, algorithm) is not None or jax.config.values["jax_disable_jit"]:
-        return
+        return None
     require_room(shapes := state_shapes(key, algorithm, data), data)
-    loop = _lower_chunk(key, algorithm, data, _Carry.first(shapes, jnp.int32(0)), np.int32(0), np.int32(0), None)
-    compiling = in_background(loop.compile)
-    first, generation = start(key, algorithm, data, resume=None)
-    recounted, _ = start(key, algorithm, data, resume=Result(first, None, generation))
-    if use is not None:
-        use(recounted)
-    compiling.result()
+    return _lower_chunk(key, algorithm, data, _Carry.first(shapes, jnp.int32(0)), np.int32(0), np.int32(0), None)
 
 
 def _agreed_status(

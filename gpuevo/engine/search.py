@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from gpuevo.engine.ahead import LoopAhead
 from gpuevo.engine.checkpoints.checkpoint import Checkpoint
 from gpuevo.engine.checks import check_real
-from gpuevo.engine.compiling import without_source_locations
-from gpuevo.engine.driver import Limits, Pace, Reason, compile_together, drive
+from gpuevo.engine.compiling import jax_settings, without_source_locations
+from gpuevo.engine.driver import Limits, Pace, Reason, drive
 from gpuevo.engine.interrupts import Interrupt, interrupts
 from gpuevo.engine.progress import progress_bar
 from gpuevo.engine.protocols import Algorithm
@@ -40,6 +41,7 @@ class Search:
     progress: bool
     interrupted: Interrupt
     checkpoint: Checkpoint | None = None
+    loop: LoopAhead = dataclasses.field(default_factory=LoopAhead)
     seconds: float = 0.0
     reason: Reason = "generations"
     _advance: Callable[[int, float], None] = lambda generations, progress: None
@@ -55,7 +57,7 @@ class Search:
     def compile(self, algorithm: Algorithm, data: Any, use: Callable[[Any], object] | None = None) -> None:
         """Before the first of several runs, compile their programs side by side with those that `use(state)` calls."""
         if self._pace is None:
-            compile_together(algorithm, data, use)
+            self.loop.compile_with(algorithm, data, use)
 
     def run(
         self,
@@ -69,6 +71,7 @@ class Search:
     ) -> Result:
         """Run within the time that is left. No two runs of a search have the same `label`."""
         limits = Limits.checked(generations, None, patience)._replace(seconds=max(self.time_limit - self.seconds, 0))
+        self.loop.wait()
         watchers = self._advance, self.interrupted, self.checkpoint
         outcome = drive(key, algorithm, data, limits, resume, *watchers, label, pace=self._pace)
         self.seconds += outcome.seconds
@@ -83,7 +86,7 @@ class Search:
         """
         if min(count, threads) > 1 and self.checkpoint is None and self.time_limit == math.inf:
             with ThreadPoolExecutor(threads) as pool:
-                if pool.submit(_jax_settings).result() == _jax_settings():
+                if pool.submit(jax_settings).result() == jax_settings():
                     started = [pool.submit(contextvars.copy_context().run, work, number) for number in range(count)]
                     return [each.result() for each in started]
         return map(work, range(count))
@@ -119,26 +122,23 @@ class Search:
         return stop
 
 
-def _jax_settings() -> tuple[Any, ...]:
-    return jax.config.values, jax.sharding.get_abstract_mesh()
-
-
 @contextlib.contextmanager
 def searching(
     time_limit: float | None,
     progress: bool,
     checkpoint: Checkpoint | None = None,
     on_start: Callable[[], None] | None = None,
+    loop: LoopAhead | None = None,
 ) -> Iterator[Search]:
     """Yield a new `Search`. Inside, the first Ctrl-C ends its runs and raises nothing.
 
     `on_start` is called first, once the input has passed every check. Commands describe their input then, so that
-    an error is the only line that they write.
+    an error is the only line that they write. The `loop` may have begun to compile already.
     """
     limit = math.inf if time_limit is None else check_real("time_limit", time_limit)
     if on_start is not None:
         on_start()
     with interrupts(checkpoint is not None) as interrupted, using_kept_traces(), without_source_locations():
-        yield Search(limit, progress, interrupted, checkpoint)
+        yield Search(limit, progress, interrupted, checkpoint, loop or LoopAhead())
         if checkpoint is not None:
             checkpoint.save()

@@ -5,7 +5,7 @@ from typing import Any
 from jax.sharding import Mesh
 
 from gpuevo.bitmaps.preparing import prepare_table
-from gpuevo.bitmaps.table import Table
+from gpuevo.bitmaps.table import OnShapes, Table
 from gpuevo.engine.memory import MemoryBudget
 from gpuevo.engine.precision import in_32_bits
 from gpuevo.tables.encoding import ClassWeight, ColumnNames
@@ -26,6 +26,7 @@ def prepare(
     memory_budget: MemoryBudget = None,
     mesh: Mesh | None = None,
     pad: bool = True,
+    on_shapes: OnShapes | None = None,
 ) -> tuple[Table, Schema]:
     """Put a table on the device, for rules to evolve on. The data of `trees.prepare` suits rules too, and vice versa.
 
@@ -39,6 +40,7 @@ def prepare(
         memory_budget: The most device memory to take, in bytes or as text like `"2GB"`.
         mesh: A mesh with one axis, over whose devices the rows are sharded.
         pad: Whether the rows are padded to one of a few sizes, so that other tables share compiled programs.
+        on_shapes: Is called with the shapes of `data` before the rows are coded.
 
     Returns:
         `data`, the rows as bitmaps on the device, and `schema`, their names, thresholds and classes on the host.
@@ -55,4 +57,5 @@ def prepare(
         mesh=mesh,
         pad=pad,
         row_bytes=ROW_BYTES,
+        on_shapes=on_shapes,
     )

@@ -5,7 +5,7 @@ from typing import Any
 from jax.sharding import Mesh
 
 from gpuevo.bitmaps.preparing import prepare_table
-from gpuevo.bitmaps.table import Table
+from gpuevo.bitmaps.table import OnShapes, Table
 from gpuevo.engine.memory import MemoryBudget
 from gpuevo.engine.precision import in_32_bits
 from gpuevo.tables.encoding import ClassWeight, ColumnNames
@@ -27,6 +27,7 @@ def prepare(
     memory_budget: MemoryBudget = None,
     mesh: Mesh | None = None,
     pad: bool = True,
+    on_shapes: OnShapes | None = None,
 ) -> tuple[Table, Schema]:
     """Put a table on the device, for trees to evolve on.
 
@@ -47,6 +48,8 @@ def prepare(
             only its own rows, and the table is theirs end to end.
         pad: Whether the rows are padded to one of a few sizes, so that other tables share compiled programs. Without
             it a long search is a little faster, and more thresholds fit the budget.
+        on_shapes: Is called before the rows are coded, with `data` whose large arrays are still only shapes. A program
+            can be lowered for those, and compile in a thread meanwhile. It does not go with a `mesh`.
 
     Returns:
         `data`, the rows as bitmaps on the device, and `schema`, their names, thresholds and classes on the host.
@@ -69,4 +72,5 @@ def prepare(
         mesh=mesh,
         pad=pad,
         row_bytes=ROW_BYTES,
+        on_shapes=on_shapes,
     )

@@ -19,11 +19,13 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from gpuevo.app.estimators.cross_validation import FIRST_FOLD, TIME_SHARE, choose_alpha
 from gpuevo.app.estimators.stored_schemas import restore_schema, store_schema
-from gpuevo.bitmaps.table import Table
+from gpuevo.bitmaps.table import OnShapes, Table
+from gpuevo.engine.ahead import LoopAhead
 from gpuevo.engine.checkpoints.archive import CheckpointError
 from gpuevo.engine.checkpoints.checkpoint import Checkpoint, is_written
 from gpuevo.engine.checkpoints.identity import checkpoint_name, settings_to_json, to_json
 from gpuevo.engine.checks import check_whole
+from gpuevo.engine.compiling import without_source_locations
 from gpuevo.engine.files import PathName
 from gpuevo.engine.precision import in_32_bits
 from gpuevo.engine.result import Result
@@ -124,16 +126,17 @@ class EvolvedEstimator(BaseEstimator):
             warnings.warn(message, DataConversionWarning, stacklevel=4)
         frame = as_frame(X)
         given = frame, y, read_weights(sample_weight, frame.rows), self._seed()
-        started = None
-        if self.checkpoint is None or self.checkpoint != self._shared_checkpoint:
-            started = self._start(*given, self.checkpoint)
-        elif is_written(self.checkpoint):  # it may be this very fit's
-            with contextlib.suppress(CheckpointError):
-                started = self._start(*given, self.checkpoint)
-        checkpoint, training, algorithm, effort = started or self._start(*given, self._own_checkpoint(X, *given[1:3]))
+        with without_source_locations(), LoopAhead() as loop:
+            start, started = functools.partial(self._start, *given, loop), None
+            if self.checkpoint is None or self.checkpoint != self._shared_checkpoint:
+                started = start(self.checkpoint)
+            elif is_written(self.checkpoint):  # it may be this very fit's
+                with contextlib.suppress(CheckpointError):
+                    started = start(self.checkpoint)
+            checkpoint, training, algorithm, effort = started or start(self._own_checkpoint(X, *given[1:3]))
 
-        with searching(self.time_limit, self.progress, checkpoint, on_start) as search:
-            evolved = self._evolve(search, training, algorithm, effort)
+            with searching(self.time_limit, self.progress, checkpoint, on_start, loop) as search:
+                evolved = self._evolve(search, training, algorithm, effort)
 
         model = self._finish(evolved, training, algorithm)
         self._adopt(model, bool(frame.labels and all(isinstance(label, str) for label in frame.labels)))
@@ -148,9 +151,9 @@ class EvolvedEstimator(BaseEstimator):
         return self
 
     def _start(
-        self, frame: Frame, y: Any, weights: np.ndarray | None, seed: int, path: PathName | None
+        self, frame: Frame, y: Any, weights: np.ndarray | None, seed: int, loop: LoopAhead, path: PathName | None
     ) -> tuple[Checkpoint | None, Training, Any, Effort]:
-        """Open the checkpoint at `path`, if there is to be one, and prepare the search."""
+        """Open the checkpoint at `path`, if there is to be one, and prepare the search while its `loop` compiles."""
         generations, patience, cooling = self._limits(frame.rows)
         checkpoint = None if path is None else Checkpoint(path)
         if checkpoint is not None:
@@ -161,7 +164,7 @@ class EvolvedEstimator(BaseEstimator):
             seed = checkpoint.entries.setdefault("seed", seed)  # one that was drawn at random holds too
         given = {} if self.alpha is None else {"alpha": self.alpha}
         algorithm = self._algorithm(frame.rows, checkpoint, population=self.population, cooling=cooling, **given)
-        training = self._prepared(frame, y, weights, checkpoint)
+        training = self._prepared(frame, y, weights, checkpoint, functools.partial(loop.begin, algorithm))
         return checkpoint, training, algorithm, Effort(seed, generations, patience, cooling)
 
     def _own_checkpoint(self, *data: Any) -> str:
@@ -196,18 +199,23 @@ class EvolvedEstimator(BaseEstimator):
         """Return the parameters that a fit must share with the one that wrote `checkpoint`."""
         return {name: value for name, value in self.get_params(deep=False).items() if name not in FREE_TO_CHANGE}
 
-    def _prepared(self, frame: Frame, y: Any, weights: np.ndarray | None, checkpoint: Checkpoint | None) -> Training:
+    def _prepared(
+        self,
+        frame: Frame,
+        y: Any,
+        weights: np.ndarray | None,
+        checkpoint: Checkpoint | None,
+        on_shapes: OnShapes | None = None,
+    ) -> Training:
         """Prepare the table; with the checkpoint's thresholds, if there is one."""
+        mesh = mesh_of_devices(self.devices)
         prepare = functools.partial(
-            self._prepare,
-            frame,
-            y,
-            sample_weight=weights,
-            memory_budget=self.memory_budget,
-            mesh=mesh_of_devices(self.devices),
+            self._prepare, frame, y, sample_weight=weights, memory_budget=self.memory_budget, mesh=mesh
         )
         options = self._table_options(y, frame.rows, weights)
-        if checkpoint is None or not checkpoint.resumed:
+        if checkpoint is None or not checkpoint.resumed:  # nothing compiles for data that a checkpoint may yet refuse
+            if on_shapes is not None and mesh is None:
+                options["on_shapes"] = on_shapes
             data, schema = prepare(categorical=self.categorical, **options)
         else:
             classes, class_weight = self._classes(y, frame.rows, weights)

@@ -174,7 +174,10 @@ class ScorecardEstimator(EvolvedEstimator):
             loss=loss, max_conditions=most, max_rules=max(most, MIN_RULES), min_support=support, **settings
         )
 
-    def _prepared(self, frame: Frame, y: Any, weights: np.ndarray | None, checkpoint: Checkpoint | None) -> Any:
+    def _prepared(
+        self, frame: Frame, y: Any, weights: np.ndarray | None, checkpoint: Checkpoint | None, on_shapes: Any = None
+    ) -> Any:
+        """Prepare the rows that are searched. `on_shapes` is of no use, since the algorithm depends on the schema."""
         if frame.rows <= SEARCHED_ROWS:
             searched = super()._prepared(frame, y, weights, checkpoint)
             whole = sample = RawRows(searched.schema, frame, y, weights, self._loss())
