@@ -1,5 +1,5 @@
 """``python -m gpuevo``."""
 
-from gpuevo.app.cli import main
+from gpuevo.app.cli import main_as_process
 
-main()
+main_as_process()

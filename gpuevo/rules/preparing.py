@@ -40,7 +40,7 @@ def prepare(
         memory_budget: The most device memory to take, in bytes or as text like `"2GB"`.
         mesh: A mesh with one axis, over whose devices the rows are sharded.
         pad: Whether the rows are padded to one of a few sizes, so that other tables share compiled programs.
-        on_shapes: Is called with the shapes of `data` before the rows are coded.
+        on_shapes: Is called with the shapes of `data` before the rows are coded; not with a `mesh`.
 
     Returns:
         `data`, the rows as bitmaps on the device, and `schema`, their names, thresholds and classes on the host.

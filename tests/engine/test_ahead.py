@@ -3,7 +3,7 @@ import threading
 import jax
 import numpy as np
 import pytest
-from samples import KEY, assert_same, mixed_table, prepare_table
+from samples import KEY, assert_same, mixed_table, prepare_table, python
 
 import gpuevo
 from gpuevo import rules, trees
@@ -109,3 +109,29 @@ def test_an_error_in_the_thread_is_met_again_by_the_search(first):
         data, _ = prepare_table(trees, memory_budget="20MB", on_shapes=lambda shapes: loop.begin(algorithm, shapes))
         with searching(None, False, loop=loop) as search, pytest.raises(ValueError, match="memory_budget"):
             search.compile(algorithm, data) if first == "compile" else search.run("only", KEY, algorithm, data, 1)
+
+
+def test_a_bad_time_limit_is_refused_before_the_table_is_prepared(monkeypatch):
+    monkeypatch.setattr(building, "build_rows", lambda *_: pytest.fail("the rows were coded"))
+    with pytest.raises(ValueError, match="time_limit"):
+        gpuevo.TreeClassifier(time_limit=-1).fit(*mixed_table())
+
+
+def test_a_command_that_ctrl_c_aborts_does_not_wait_for_the_compiler():
+    script = """
+import runpy, time
+from gpuevo.bitmaps import building
+from gpuevo.engine import ahead
+
+def never_finish(*_):
+    time.sleep(120)
+    print("the process waited")
+
+def press_ctrl_c(*_):
+    raise KeyboardInterrupt
+
+ahead.lower_loop, building.build_rows = never_finish, press_ctrl_c
+runpy.run_module("gpuevo", run_name="__main__")
+"""
+    done = python("-c", script, "demo")
+    assert (done.returncode, done.stdout) == (130, "")

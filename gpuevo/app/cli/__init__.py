@@ -1,5 +1,5 @@
 """The command line: its commands, their reports, and the console."""
 
-from gpuevo.app.cli.program import main
+from gpuevo.app.cli.program import main, main_as_process
 
-__all__ = ["main"]
+__all__ = ["main", "main_as_process"]

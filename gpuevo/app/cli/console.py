@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
+INTERRUPTED = 130  # the exit status after Ctrl-C
+
 
 def print_status(message: str) -> None:
     """Write a message to standard error. Control characters from a file are escaped."""
@@ -29,6 +31,12 @@ def _abandon_unwritable_output() -> None:
             stream.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def exit_at_once(status: int) -> NoReturn:
+    """End the process without waiting for its other threads."""
+    _abandon_unwritable_output()
+    os._exit(status)
 
 
 def _fail(message: str) -> NoReturn:
@@ -52,7 +60,7 @@ def one_line_errors() -> Iterator[None]:
         _abandon_unwritable_output()
         sys.exit(1)
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(INTERRUPTED)
     except MemoryError:
         _fail("there is not enough memory; give a sample of the rows, or a smaller --memory-budget")
     except OSError as error:

@@ -4,13 +4,14 @@ import atexit
 import gc
 import os
 import sys
+import threading
 from typing import Annotated
 
 import typer
 from typer import Option
 
 from gpuevo.app.cli.commands import evaluate, export, fit, itemsets, patterns, predict
-from gpuevo.app.cli.console import one_line_errors
+from gpuevo.app.cli.console import INTERRUPTED, exit_at_once, one_line_errors
 from gpuevo.version import __version__
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -45,3 +46,13 @@ def main() -> None:
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64M")
     with one_line_errors():
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="gpuevo", standalone_mode=False))
+
+
+def main_as_process() -> None:
+    """Run `main` in a process of its own. After Ctrl-C it does not wait for XLA, which may be compiling in a thread."""
+    try:
+        main()
+    except SystemExit as ending:
+        if ending.code == INTERRUPTED and threading.active_count() > 1:
+            exit_at_once(INTERRUPTED)
+        raise

@@ -24,7 +24,7 @@ from gpuevo.engine.ahead import LoopAhead
 from gpuevo.engine.checkpoints.archive import CheckpointError
 from gpuevo.engine.checkpoints.checkpoint import Checkpoint, is_written
 from gpuevo.engine.checkpoints.identity import checkpoint_name, settings_to_json, to_json
-from gpuevo.engine.checks import check_whole
+from gpuevo.engine.checks import check_real, check_whole
 from gpuevo.engine.compiling import without_source_locations
 from gpuevo.engine.files import PathName
 from gpuevo.engine.precision import in_32_bits
@@ -124,6 +124,8 @@ class EvolvedEstimator(BaseEstimator):
         if (y.shape if hasattr(y, "shape") else np.asarray(y).shape)[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected; it is read as one."
             warnings.warn(message, DataConversionWarning, stacklevel=4)
+        if self.time_limit is not None:
+            check_real("time_limit", self.time_limit)  # before anything compiles
         frame = as_frame(X)
         given = frame, y, read_weights(sample_weight, frame.rows), self._seed()
         with without_source_locations(), LoopAhead() as loop:
