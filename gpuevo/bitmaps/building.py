@@ -3,8 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,11 +11,12 @@ from jax.sharding import Mesh
 
 from gpuevo.bitmaps import layout
 from gpuevo.bitmaps.budget import Room
+from gpuevo.bitmaps.drawing import Draw
 from gpuevo.bitmaps.index import CodedRows, ShardShape, build_rows, empty_rows, in_batches, shard_shape, whole_blocks
-from gpuevo.bitmaps.layout import MIN_COLUMNS, MIN_TESTS, OWN_SAMPLE_ROWS, SAMPLE_ROWS
+from gpuevo.bitmaps.layout import MIN_COLUMNS, MIN_TESTS, OWN_SAMPLE_ROWS
 from gpuevo.bitmaps.quantizing import Quantized, rounded
 from gpuevo.bitmaps.table import OnShapes, Rows, Table, Tests
-from gpuevo.engine.hosts import failing_together, gather_from_hosts, host_number
+from gpuevo.engine.hosts import failing_together, gather_from_hosts
 from gpuevo.engine.sharding import from_shards, local_devices, on_mesh, replicate
 from gpuevo.engine.sizes import ceil_div, power_of_two, power_of_two_below
 from gpuevo.tables.columns import MAX_CODES
@@ -52,18 +52,17 @@ def build_table(
     specs = np.stack([_padded(values, tests, np.uint32) for values in test_fields])
 
     if quantized is None:
-        ranks = _sampled_ranks(class_rows, encoded.class_weight, layout.MIN_SAMPLED, small)
+        draw = Draw(by_host, encoded.class_weight, layout.MIN_SAMPLED, columns, room.pad, mesh)
     else:
-        ranks = _sampled_ranks(class_rows, _stratum_weights(encoded, quantized), layout.MIN_SAMPLED_OF_STRATUM, small)
-    expansion = class_rows / np.maximum(list(map(len, ranks)), 1)  # the rows that a sampled one stands for
+        weights = _stratum_weights(encoded, quantized)
+        draw = Draw(by_host, weights, layout.MIN_SAMPLED_OF_STRATUM, columns, room.pad, mesh)
     if mesh is not None:
         own_blocks = int(ceil_div(encoded.class_rows, 32 * words).sum())
         blocks = max(gather_from_hosts(mesh, ceil_div(own_blocks, len(local_devices(mesh)))))
     shape = shard_shape(blocks, words, columns)
-    sample_shape = ShardShape(1, *layout.block_shape(sum(map(len, ranks)), classes, columns, room.pad and small))
     is_own_sample = small and mesh is None
 
-    arrays = _describe_classes(encoded, quantized, class_rows, expansion) | {
+    arrays = _describe_classes(encoded, quantized, class_rows, draw.expansion) | {
         "tests": _describe_tests(encoded, tests, columns),
         "budget": np.float32(budget),
         "length": np.int32(length),
@@ -82,31 +81,28 @@ def build_table(
     )
     if on_shapes is not None:
         sums = None if quantized is None else len(arrays["class_rows"])
-        on_shapes(table_with(**_row_shapes(None if is_own_sample else shape, sample_shape, tests, columns, sums)))
+        on_shapes(table_with(**_row_shapes(None if is_own_sample else shape, draw.shape, tests, columns, sums)))
 
-    earlier = by_host[: host_number(mesh)].sum(axis=0)
-    reader = _Reader(encoded, [each - before for each, before in zip(ranks, earlier, strict=True)])
     # The user's own mesh must not apply while each device is given its shard.
     with jax.set_mesh(None), failing_together(mesh):
-        batches = in_batches(whole_blocks(reader.pieces(), 32 * words), shape, columns)
+        batches = in_batches(whole_blocks(draw.by_class(encoded.pieces()), 32 * words), shape, columns)
         devices = [] if is_own_sample else local_devices(mesh)
         shards = [build_rows(batches, shape, specs, used_tests, device) for device in devices]
         collections.deque(batches, 0)  # reads to the end
 
-    found, checksums = zip(*gather_from_hosts(mesh, (reader.found, reader.checksum)), strict=True)
-    block_class, coded = _sample(found, ranks, columns, small, room.pad)
+    checksum, (coded, block_class) = sum(gather_from_hosts(mesh, draw.checksum)), draw.laid_out()
     with jax.set_mesh(None):
-        sample = build_rows(iter([(coded, block_class)]), sample_shape, specs, used_tests, None)
+        sample = build_rows(iter([(coded, block_class)]), draw.shape, specs, used_tests, None)
     if quantized is not None:
-        shards = [_with_sums(shard, quantized.label, rounded(quantized.steps, quantized.numeric)) for shard in shards]
-        sample = _with_sums(sample, quantized.label, rounded(quantized.steps * expansion[:, None], quantized.numeric))
-        checksums = *checksums, quantized.checksum
+        shards = [_with_sums(shard, quantized) for shard in shards]
+        sample = _with_sums(sample, quantized._replace(steps=quantized.steps * draw.expansion[:, None]))
+        checksum += quantized.checksum
     with on_mesh(mesh):
         return table_with(
             rows=from_shards(mesh, lambda number, _: shards[number]) if shards else sample,
             sampled=replicate(sample, mesh) if shards else None,
             entries=replicate(_sample_entries(encoded, coded), mesh),
-            checksum=replicate(np.uint32(sum(checksums) % 2**32), mesh),
+            checksum=replicate(np.uint32(checksum % 2**32), mesh),
         )
 
 
@@ -166,72 +162,13 @@ def _stratum_weights(encoded: Encoded, quantized: Quantized) -> np.ndarray:
     return quantized.steps[:, WEIGHT] if quantized.numeric else quantized.steps @ _column_weights(encoded, quantized)
 
 
-def _with_sums(rows: Rows, label: np.ndarray, steps: np.ndarray) -> Rows:
+def _with_sums(rows: Rows, quantized: Quantized) -> Rows:
     """Return `rows`, whose blocks are marked by stratum, with each block's class and sums."""
+    label, steps = quantized.label, rounded(quantized.steps, quantized.numeric)
     strata, device = np.asarray(rows.block_class), rows.valid.sharding if rows.valid.committed else None
     with jax.set_mesh(None):
         block_class, block_sums = jax.device_put((label[strata].astype(np.int32), steps[strata].T), device)
     return dataclasses.replace(rows, block_class=block_class, block_sums=block_sums)
-
-
-class _SampledRows(NamedTuple):
-    """Some sampled rows of one class, and their indices among that class's sampled rows."""
-
-    label: int
-    indices: np.ndarray
-    rows: CodedRows
-
-
-class _Reader:
-    """Hands on this process's rows by class, and meanwhile keeps those of the sample and a checksum of all."""
-
-    def __init__(self, encoded: Encoded, ranks: list[np.ndarray]) -> None:
-        self.encoded, self.ranks, self.checksum = encoded, ranks, 0
-        self.found: list[_SampledRows] = []
-
-    def pieces(self) -> Iterator[list[CodedRows]]:
-        seen = np.zeros(len(self.ranks), int)
-        for codes, origin, sizes, checksum in self.encoded.pieces():
-            ends = np.cumsum(sizes)
-            by_class = [CodedRows(codes, origin).cut(end - size, end) for end, size in zip(ends, sizes, strict=True)]
-            for label, coded in enumerate(by_class):
-                within = self.ranks[label] - seen[label]
-                if len(indices := np.flatnonzero((within >= 0) & (within < sizes[label]))):
-                    rows = CodedRows(coded.codes[:, within[indices]], coded.origin[within[indices]])
-                    self.found.append(_SampledRows(label, indices, rows))
-            seen += sizes
-            self.checksum += checksum
-            yield by_class
-
-
-def _sampled_ranks(class_rows: np.ndarray, class_weight: np.ndarray, least: int, small: bool) -> list[np.ndarray]:
-    """Return which rows of each class are sampled: in proportion to its weight, and a few of even the rarest.
-
-    They are named by their ranks within the class, so the sample does not depend on who holds them.
-    """
-    if small:
-        return [np.arange(rows) for rows in class_rows]
-    rng = np.random.default_rng(0)
-    weight = class_rows * class_weight.astype(np.float64)
-    wanted = (SAMPLE_ROWS * weight / max(weight.sum(), 1e-30)).astype(int)
-    counts = np.minimum(np.maximum(wanted, least), class_rows)
-    return [rng.choice(rows, count, False) for rows, count in zip(class_rows, counts, strict=True)]
-
-
-def _sample(
-    found: Iterable[list[_SampledRows]], ranks: list[np.ndarray], columns: int, small: bool, pad: bool
-) -> tuple[np.ndarray, CodedRows]:
-    """Lay out the sampled rows that every process `found`. Return each block's class, and the rows."""
-    sizes = np.array([len(each) for each in ranks])
-    starts, labels = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(sizes)), sizes)
-    codes, origin = np.zeros((columns, len(labels)), np.uint16), np.zeros(len(labels), np.int32)
-    for label, indices, coded in (each for host in found for each in host):
-        codes[: len(coded.codes), starts[label] + indices], origin[starts[label] + indices] = coded
-    order = np.argsort(origin) if small else np.arange(len(origin))
-    arranged = layout.arrange(labels[order], len(sizes), columns, shuffle=small, pad=pad and small)
-    return arranged.block_class, CodedRows(
-        codes[:, order[arranged.origin]], np.where(arranged.origin >= 0, origin[order[arranged.origin]], -1)
-    )
 
 
 def _padded(values: np.ndarray, length: int, dtype: type) -> np.ndarray:

@@ -58,15 +58,14 @@ def block_shape(rows: int, classes: int, columns: int, pad: bool) -> tuple[int, 
     return round_up(needed(block), max(8, block)) // block, block
 
 
-def arrange(labels: np.ndarray, classes: int, columns: int, shuffle: bool, pad: bool) -> Layout:
-    """Lay out the rows by their `labels`; with `shuffle`, in a fixed random order within each class."""
-    blocks, block = block_shape(len(labels), classes, columns, pad)
+def arrange(labels: np.ndarray, blocks: int, words: int, shuffle: bool) -> Layout:
+    """Lay out the rows by their `labels` in a `block_shape`; with `shuffle`, in a fixed random order in each class."""
     order = np.random.default_rng(0).permutation(len(labels)) if shuffle else None
     order = np.argsort(labels, kind="stable") if order is None else order[np.argsort(labels[order], kind="stable")]
-    sizes = np.bincount(labels, minlength=classes)
-    spans = ceil_div(sizes, 32 * block)
-    origin = np.full(blocks * block * 32, -1, np.int32)
+    sizes = np.bincount(labels)
+    spans = ceil_div(sizes, 32 * words)
+    origin = np.full(blocks * words * 32, -1, np.int32)
     for start, rows in zip(np.cumsum(spans) - spans, np.split(order, np.cumsum(sizes)[:-1]), strict=True):
-        origin[start * 32 * block :][: len(rows)] = rows
-    block_class = np.repeat(np.arange(classes, dtype=np.int32), spans)
+        origin[start * 32 * words :][: len(rows)] = rows
+    block_class = np.repeat(np.arange(len(sizes), dtype=np.int32), spans)
     return Layout(origin, np.pad(block_class, (0, blocks - len(block_class)), "edge"))

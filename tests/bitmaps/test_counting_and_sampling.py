@@ -13,7 +13,7 @@ from gpuevo import trees
 from gpuevo.bitmaps import sampling
 from gpuevo.bitmaps.counting import count
 from gpuevo.bitmaps.index import CodedRows, in_batches, shard_shape, whole_blocks
-from gpuevo.bitmaps.layout import arrange
+from gpuevo.bitmaps.layout import arrange, block_shape
 from gpuevo.bitmaps.packing import pack, unpack
 from gpuevo.datasets.generated import board
 from gpuevo.engine.random import uniform
@@ -43,7 +43,7 @@ def test_every_bitmap_holds_the_rows_that_meet_its_condition(prepared):
 @given(st.lists(st.integers(0, 3000), min_size=2, max_size=12).filter(sum), st.integers(0, 8))
 def test_each_row_stands_once_in_a_block_of_its_class(sizes, pieces):
     labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
-    origin, block_class = arrange(labels, len(sizes), columns=1, shuffle=True, pad=True)
+    origin, block_class = arrange(labels, *block_shape(len(labels), len(sizes), columns=1, pad=True), shuffle=True)
     if pieces:
         shape = shard_shape(len(block_class), len(origin) // 32 // len(block_class), 1)
         rows = [
