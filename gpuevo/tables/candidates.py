@@ -154,7 +154,8 @@ def _numeric_column(name: str, summary: ColumnSummary, labels: np.ndarray, max_t
     if not (present := ~np.isnan(summary.subsample)).any():
         return NumericColumn(name, np.empty(0), np.empty(0, bool), None)
     room = min(max_thresholds, (limit - summary.has_missing) // (1 + summary.has_missing))
-    thresholds, boundary, median, gaps = choose_thresholds(summary.subsample[present], labels[present], room)
+    rows = present if summary.has_missing else slice(None)
+    thresholds, boundary, median, gaps = choose_thresholds(summary.subsample[rows], labels[rows], room)
     return NumericColumn(name, thresholds, boundary, None if summary.has_missing else median, gaps)
 
 

@@ -1,8 +1,12 @@
-"""Candidate thresholds for a numeric column."""
+"""Candidate thresholds for a numeric column.
+
+Long arrays are changed in place where possible, since threads that keep asking for fresh memory wait for each other.
+"""
 
 import numpy as np
 
 from gpuevo.engine.sizes import power_of_two
+from gpuevo.tables.frames import count_values
 
 SUBSAMPLE_ROWS = 2**20  # thresholds for a longer column come from a sample of this many rows
 SPLITTING_DEPTH = 6  # levels of greedy Gini splits on one column, which find up to 2**6 - 1 thresholds
@@ -42,7 +46,8 @@ def choose_thresholds(
     """
     order = sorting_order(values)
     values, labels = values[order], labels[order]
-    gaps = np.flatnonzero(values[1:] != values[:-1]) + 1  # gap g has g rows below it
+    gaps = np.flatnonzero(values[1:] != values[:-1])
+    gaps += 1  # gap g has g rows below it
     if len(gaps) > limit:
         marked = _class_changes(gaps, labels, min(SPLITTING_DEPTH, (limit // 2 + 1).bit_length() - 1))
         gaps = np.union1d(marked, _quantiles(gaps, len(values), limit - len(marked)))
@@ -56,20 +61,23 @@ def choose_thresholds(
 def sorting_order(values: np.ndarray) -> np.ndarray:
     """Return an `argsort` of numbers without NaN. A plain sort is faster, so indices ride in the numbers' last bits."""
     mask = np.uint64(power_of_two(len(values)) - 1)
-    packed = values.astype(np.float64).clip(-LARGEST, LARGEST)  # an infinity would become NaN
+    packed = values.astype(np.float64)
+    packed.clip(-LARGEST, LARGEST, out=packed)  # an infinity would become NaN
     bits = packed.view(np.uint64)
     bits &= ~mask
-    bits |= np.arange(len(values), dtype=np.uint64)
+    bits |= np.arange(len(values), dtype=np.uint32)
     packed.sort()
-    order = (bits & mask).astype(np.intp)
+    order = np.bitwise_and(bits, mask, out=bits).view(np.int64)
     # Numbers that differ only in those bits may be out of order. A merge sort is quick on what is nearly sorted.
     return order if values.dtype == np.float32 else order[np.argsort(values[order], kind="stable")]
 
 
 def _quantiles(gaps: np.ndarray, rows: int, count: int) -> np.ndarray:
     """Return `count` gaps, evenly spaced by rows, except that one frequent value takes only one of them."""
-    share = np.minimum(np.diff(gaps, prepend=0), max(rows // max(count, 1), 1)).cumsum()
-    targets = np.linspace(0, share[-1], count + 2)[1:-1]
+    share = gaps.copy()
+    share[1:] -= gaps[:-1]
+    np.minimum(share, max(rows // max(count, 1), 1), out=share).cumsum(out=share)
+    targets = np.ceil(np.linspace(0, share[-1], count + 2)[1:-1]).astype(share.dtype)
     return gaps[np.unique(np.searchsorted(share, targets))]
 
 
@@ -78,11 +86,12 @@ def _class_changes(gaps: np.ndarray, labels: np.ndarray, depth: int) -> np.ndarr
     if labels.dtype.kind == "f":
         responses = [labels]
     else:
-        frequent = np.argsort(-np.bincount(labels), kind="stable")[:SPLITTING_CLASSES]
+        frequent = np.argsort(-count_values(labels, int(labels.max()) + 1), kind="stable")[:SPLITTING_CLASSES]
         responses = [labels == label for label in frequent[: 1 if len(frequent) == 2 else None]]  # two say the same
     running = np.zeros((len(responses), len(labels) + 1), np.float64 if labels.dtype.kind == "f" else np.int32)
     for response, sums in zip(responses, running, strict=True):
-        np.cumsum(response, dtype=sums.dtype, out=sums[1:])
+        sums[1:] = response
+        sums.cumsum(out=sums)
     cuts = np.array([0, len(labels)])
     for _ in range(depth):
         cuts = np.union1d(cuts, _best_cuts(gaps, running, cuts))

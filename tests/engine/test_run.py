@@ -61,8 +61,9 @@ def test_patience_stops_at_the_same_generation_whatever_the_chunks(monkeypatch, 
 def test_run_compiles_once_for_any_limits(compilations):
     gpuevo.run(KEY, Climber(), 1e9, 3)
     compilations.clear()
-    assert gpuevo.run(KEY, Climber(2.0), 1e9, 2000, patience=5000, time_limit=1e4).generation == 2000
+    result = gpuevo.run(KEY, Climber(2.0), 1e9, 2000, patience=5000, time_limit=1e4)
     assert compilations == []
+    assert result.generation == 2000
 
 
 def drive(limits, advance):

@@ -64,7 +64,9 @@ def held_out_masks(labels: np.ndarray, seed: int, folding: Folding = FOLDS) -> l
     parts, used = next(each for most_rows, each in folding.items() if len(labels) < most_rows)
     order = np.random.default_rng(seed).permutation(len(labels))
     folds = np.empty(len(labels), np.uint8)
-    folds[order[np.argsort(labels[order], kind="stable")]] = np.resize(np.arange(parts, dtype=np.uint8), len(labels))
+    by_class = order[np.argsort(labels[order], kind="stable")]
+    for fold in range(parts):
+        folds[by_class[fold::parts]] = fold
     return [folds == fold for fold in range(min(used, len(labels)))]
 
 
