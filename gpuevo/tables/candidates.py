@@ -154,7 +154,7 @@ def _numeric_column(name: str, summary: ColumnSummary, labels: np.ndarray, max_t
     if not (present := ~np.isnan(summary.subsample)).any():
         return NumericColumn(name, np.empty(0), np.empty(0, bool), None)
     room = min(max_thresholds, (limit - summary.has_missing) // (1 + summary.has_missing))
-    rows = present if summary.has_missing else slice(None)
+    rows = slice(None) if present.all() else present
     thresholds, boundary, median, gaps = choose_thresholds(summary.subsample[rows], labels[rows], room)
     return NumericColumn(name, thresholds, boundary, None if summary.has_missing else median, gaps)
 

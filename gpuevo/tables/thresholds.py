@@ -1,6 +1,6 @@
 """Candidate thresholds for a numeric column.
 
-Long arrays are changed in place where possible, since threads that keep asking for fresh memory wait for each other.
+Columns are worked on in threads. So no `cumsum` here casts or works in place: it would then hold Python's lock.
 """
 
 import numpy as np
@@ -76,7 +76,7 @@ def _quantiles(gaps: np.ndarray, rows: int, count: int) -> np.ndarray:
     """Return `count` gaps, evenly spaced by rows, except that one frequent value takes only one of them."""
     share = gaps.copy()
     share[1:] -= gaps[:-1]
-    np.minimum(share, max(rows // max(count, 1), 1), out=share).cumsum(out=share)
+    share = np.minimum(share, max(rows // max(count, 1), 1), out=share).cumsum()
     targets = np.ceil(np.linspace(0, share[-1], count + 2)[1:-1]).astype(share.dtype)
     return gaps[np.unique(np.searchsorted(share, targets))]
 
@@ -90,8 +90,7 @@ def _class_changes(gaps: np.ndarray, labels: np.ndarray, depth: int) -> np.ndarr
         responses = [labels == label for label in frequent[: 1 if len(frequent) == 2 else None]]  # two say the same
     running = np.zeros((len(responses), len(labels) + 1), np.float64 if labels.dtype.kind == "f" else np.int32)
     for response, sums in zip(responses, running, strict=True):
-        sums[1:] = response
-        sums.cumsum(out=sums)
+        np.cumsum(response.astype(sums.dtype, copy=False), out=sums[1:])
     cuts = np.array([0, len(labels)])
     for _ in range(depth):
         cuts = np.union1d(cuts, _best_cuts(gaps, running, cuts))
