@@ -18,6 +18,7 @@ MAX_CACHE_BYTES = 2**30
 MIN_COMPILE_SECONDS = 0.01  # a program that compiles sooner takes as long to load
 JAX_MIN_COMPILE_SECONDS = 1.0  # its default; any other value is the user's choice
 UNREADABLE_ENTRY = r"Error reading persistent compilation cache entry for '(.+?)'"  # JAX's warning, with the program
+UNWRITABLE_ENTRY = "Error writing persistent compilation cache entry"
 
 
 def enable_cache(folder: PathName | None = None) -> None:
@@ -45,7 +46,7 @@ def enable_cache(folder: PathName | None = None) -> None:
     if jax.config.values["jax_persistent_cache_min_compile_time_secs"] == JAX_MIN_COMPILE_SECONDS:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", MIN_COMPILE_SECONDS)
     if (used := jax.config.values["jax_compilation_cache_dir"]) and "://" not in used:  # JAX takes URLs too
-        _replace_unreadable_entries(Path(used))
+        _handle_failing_entries(Path(used))
         keeps_traces = jax.config.values["jax_enable_compilation_cache"] and os.environ.get("GPUEVO_KEEP_TRACES") != "0"
         traces.keep_traces_in(Path(used) if keeps_traces else None)
 
@@ -69,17 +70,26 @@ def trim_cache(cache: Path, max_bytes: int) -> None:
             file.unlink(missing_ok=True)
 
 
-def _replace_unreadable_entries(cache: Path) -> None:
-    """Remove a program's entries when JAX cannot read one. It then compiles, but would never overwrite the file."""
-    show = warnings.showwarning
+def _handle_failing_entries(cache: Path) -> None:
+    """Act on JAX's warnings, of which it gives one for each program.
 
-    def remove_or_show(message: Any, *details: Any, **more: Any) -> None:
-        if not (unreadable := re.match(UNREADABLE_ENTRY, str(message))):
-            return show(message, *details, **more)
-        for entry in cache.glob(f"{glob.escape(unreadable[1])}-*-cache"):
-            with contextlib.suppress(OSError):
-                entry.unlink()
-        return None
+    If it cannot read an entry, that is removed: it then compiles, but would never overwrite the file. If the folder
+    itself fails, the user is told once.
+    """
+    show, told = warnings.showwarning, False
+
+    def handle_or_show(message: Any, *details: Any, **more: Any) -> None:
+        nonlocal told
+        unreadable, unwritable = re.match(UNREADABLE_ENTRY, str(message)), re.match(UNWRITABLE_ENTRY, str(message))
+        if unreadable and os.access(cache, os.W_OK) and cache.is_dir():
+            for entry in cache.glob(f"{glob.escape(unreadable[1])}-*-cache"):
+                with contextlib.suppress(OSError):
+                    entry.unlink()
+        elif not unreadable and not unwritable:
+            show(message, *details, **more)
+        elif not told:
+            told = True
+            show(UserWarning(f"cannot write to {cache}, so the next run will compile again"), *details, **more)
 
     warnings.filterwarnings("always", UNREADABLE_ENTRY)
-    warnings.showwarning = remove_or_show
+    warnings.showwarning = handle_or_show

@@ -33,6 +33,15 @@ gpuevo.enable_cache()
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 print(jax.jit(lambda x: x + 1)(1))
 """
+THREE_PROGRAMS = """
+import resource, sys
+import gpuevo, jax
+gpuevo.enable_cache()
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+if sys.argv[1] == "full":
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+print(jax.numpy.square(2) + jax.numpy.abs(2))
+"""
 
 
 def test_an_entry_that_was_cut_off_is_written_again(tmp_path):
@@ -45,6 +54,15 @@ def test_an_entry_that_was_cut_off_is_written_again(tmp_path):
     entry.write_bytes(entry.read_bytes()[:50])
     run()
     assert entry.stat().st_size > 50
+
+
+@pytest.mark.parametrize("fault", ["under a file", "full"])
+def test_a_failing_folder_gets_one_warning(fault, tmp_path):
+    (tmp_path / "file").touch()
+    folder = tmp_path / "file" / "cache" if fault == "under a file" else tmp_path / "cache"
+    done = python("-c", THREE_PROGRAMS, fault, JAX_COMPILATION_CACHE_DIR=str(folder), JAX_PLATFORMS="cpu")
+    assert (done.stdout, done.stderr.count("UserWarning")) == ("6\n", 1)
+    assert f"cannot write to {folder}" in done.stderr
 
 
 def test_the_programs_that_were_used_longest_ago_go_and_data_sets_stay(tmp_path):
