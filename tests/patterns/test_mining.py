@@ -134,12 +134,20 @@ def test_the_command_mines_saves_plots_and_predicts(found, gpuevo_command, tmp_p
     status, out, err = gpuevo_command("patterns", tmp_path / "prices", *FLAGS, *outputs)
     assert (status, out) == (0, f"{found}\n")
     assert err.startswith("7,200 rows in 12 series, from 2000-01-03")
+    assert "best so far" not in err
     assert (tmp_path / "path.png").read_bytes().startswith(b"\x89PNG")
     assert str(gpuevo.load(tmp_path / "found.json")) == str(found)
     status, out, _ = gpuevo_command("predict", tmp_path / "found.json", tmp_path / "new.csv", "--id", "row", "--json")
     rows = pd.DataFrame(json.loads(out))
     assert rows.row.tolist() == shuffled.row.tolist()
     assert rows.pattern_1.tolist() == found[0].predict(gpuevo.read_panel(tmp_path / "prices"))[shuffled.index].tolist()
+
+
+def test_the_command_says_when_the_time_limit_cut_it_short(gpuevo_command, tmp_path):
+    PANEL.to_parquet(path := tmp_path / "prices")
+    status, out, err = gpuevo_command("patterns", path, *FLAGS, "--time-limit", 0, "--json")
+    assert (status, json.loads(out)["stopped_by"]) == (0, "time_limit")
+    assert "stopped at the time limit" in err
 
 
 def test_the_command_scores_the_users_own_and_refuses_in_one_line(gpuevo_command, tmp_path):

@@ -13,6 +13,7 @@ from gpuevo.app.panel_reader import PanelReader
 from gpuevo.engine.checkpoints.checkpoint import Checkpoint
 from gpuevo.engine.checkpoints.migrations import WITHOUT_RANKS
 from gpuevo.engine.checks import check_whole
+from gpuevo.engine.driver import Reason
 from gpuevo.engine.files import PathName
 from gpuevo.engine.memory import MemoryBudget
 from gpuevo.engine.precision import in_32_bits
@@ -81,8 +82,13 @@ def read_and_cut(source: Any, max_gap: Any) -> tuple[Panel, PanelReader]:
 
 
 @in_32_bits
-def search_and_test(source: Any, given: PatternArguments, on_start: Callable[[], None] | None = None) -> Patterns:
-    """Do the work of `mine_patterns`. `on_start` is called once the input has passed every check, before the search."""
+def search_and_test(
+    source: Any, given: PatternArguments, on_start: Callable[[], None] | None = None
+) -> tuple[Patterns, Reason]:
+    """Do the work of `mine_patterns`, and say why the search ended: by the time limit, if that cut any fold short.
+
+    `on_start` is called once the input has passed every check, before the search.
+    """
     whole, reader = read_and_cut(source, given.max_gap)
     splits = make_splits(whole, given.test_from, given.test_series, given.folds)
     miner = _Miner(whole, splits, given)
@@ -91,12 +97,13 @@ def search_and_test(source: Any, given: PatternArguments, on_start: Callable[[],
         warn_of_gaps(whole, stacklevel=4)
     texts: list[list[str]] = []
     with searching(given.time_limit, given.progress, miner.checkpoint, on_start) as search:
-        time_limit = search.time_limit
+        time_limit, out_of_time = search.time_limit, False
         for number in range(len(splits)):
             search.time_limit = time_limit * (number + 1) / len(splits)
             evolve = functools.partial(miner.evolve, search, number)
             # The last search is resumed from its population, so that it can be given more generations.
             texts.append(evolve() if number == len(splits) - 1 else search.cached(f"fold {number}", evolve))
+            out_of_time |= search.reason == "time_limit"
             if search.interrupted.is_set():
                 warnings.warn("the search was interrupted; these are the best patterns so far", stacklevel=4)
                 break
@@ -106,7 +113,8 @@ def search_and_test(source: Any, given: PatternArguments, on_start: Callable[[],
         for split, own in zip(splits, texts, strict=False)
     ]
     _warn_of_a_leak(found[0])
-    return with_reader(found[0] if given.folds is None else walked_forward(whole, found), reader)
+    reason: Reason = "interrupt" if search.interrupted.is_set() else "time_limit" if out_of_time else search.reason
+    return with_reader(found[0] if given.folds is None else walked_forward(whole, found), reader), reason
 
 
 class _Miner:

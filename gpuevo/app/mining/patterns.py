@@ -163,4 +163,4 @@ def mine_patterns(
         The patterns, the best in training first, each with its scores in both periods. Print them for a report.
     """
     arguments = dict(locals())
-    return search_and_test(arguments.pop("panel"), PatternArguments(**arguments))
+    return search_and_test(arguments.pop("panel"), PatternArguments(**arguments))[0]

@@ -11,6 +11,7 @@ import numpy as np
 from gpuevo.app.cli.column_checks import Task
 from gpuevo.app.cli.console import print_result, print_status
 from gpuevo.app.cli.reports.measures import Judged, majority_class, measure, measures_text, model_text
+from gpuevo.app.cli.reports.timing import print_timing
 from gpuevo.app.cli.splitting import hold_out
 from gpuevo.app.estimators.base import EvolvedEstimator
 from gpuevo.engine.compiling import in_background
@@ -18,7 +19,6 @@ from gpuevo.tables.pieces import in_threads
 from gpuevo.tables.schema import UnseenCategoryWarning
 from gpuevo.text import format_list
 
-EARLY_ENDINGS = {"interrupt": "interrupted", "time_limit": "stopped at the time limit"}
 SLOW_CELLS = 1_000_000  # a table with more takes seconds to prepare, so it is described first
 
 
@@ -64,9 +64,7 @@ def fit_and_report(
     began = time.perf_counter()
     trained, tested = in_threads(judged, (training, test), len(X))
     estimator._fit(trained.X, y.iloc[training], trained.weights, (lambda: None) if slow else describe_input)
-    early = EARLY_ENDINGS.get(estimator.stopped_by_)
-    ending = f"; {early}, with the best so far" if early else ""
-    print_status(f"{time.perf_counter() - began:.1f} s on {jax.devices()[0].device_kind}, compiling included{ending}")
+    print_timing(began, estimator.stopped_by_)
 
     if (cap := estimator.capped_by_) is not None and cap != "max_rules":  # of which the estimator has warned
         print_status(f"the model reaches the limit of --{cap.replace('_', '-')}; a higher one may give a better model")

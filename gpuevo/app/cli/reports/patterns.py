@@ -6,12 +6,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-import jax
 import pandas as pd
 
 from gpuevo.app.cli.console import print_result, print_status
 from gpuevo.app.cli.output import check_outputs
 from gpuevo.app.cli.reading_options import pop_reading_options
+from gpuevo.app.cli.reports.timing import print_timing
 from gpuevo.app.mining.pattern_search import QUESTION_ARGUMENTS, PatternArguments, search_and_test
 from gpuevo.app.mining.patterns import score_patterns
 from gpuevo.engine.files import atomic_write
@@ -65,9 +65,9 @@ def report_patterns(
         found = score_patterns(given, panel, **{name: flags[name] for name in SCORING_FLAGS})
         describe_input()
     else:
-        found = search_and_test(panel, PatternArguments(**flags), describe_input)
-        print_status(f"{time.perf_counter() - began:.1f} s on {jax.devices()[0].device_kind}, compiling included")
-    texts, figures = [str(found)], _to_json(found)
+        found, stopped_by = search_and_test(panel, PatternArguments(**flags), describe_input)
+        print_timing(began, stopped_by)
+    texts, figures = [str(found)], _to_json(found) | ({} if given else {"stopped_by": stopped_by})
     try:
         if save is not None:
             from gpuevo.app.saving.files import save as save_model
