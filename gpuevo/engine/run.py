@@ -77,7 +77,10 @@ def run(
     if stored is not None:
         stored.require_settings(arguments)
         stored.require_data(fingerprint(data))
-    with interrupts(stored is not None) as interrupted, progress_bar("evolving", generations, progress) as advance:
+    with (
+        interrupts(stored is not None) as interrupted,
+        progress_bar("evolving", generations, progress, interrupted) as advance,
+    ):
         limits = Limits.checked(generations, time_limit, patience)
         result = drive(
             key, algorithm, data, limits, resume, advance, interrupted, stored, "run", initial, observe

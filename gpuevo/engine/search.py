@@ -51,7 +51,7 @@ class Search:
     @contextlib.contextmanager
     def stage(self, label: str, generations: int | None) -> Iterator[None]:
         """Show one progress bar for the runs made inside."""
-        with progress_bar(label, generations, self.progress) as self._advance:
+        with progress_bar(label, generations, self.progress, self.interrupted) as self._advance:
             yield
 
     def compile(self, algorithm: Algorithm, data: Any, use: Callable[[Any], object] | None = None) -> None:

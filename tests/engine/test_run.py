@@ -1,5 +1,7 @@
+import contextlib
 import dataclasses
 import signal
+import threading
 from typing import NamedTuple
 
 import jax
@@ -12,6 +14,7 @@ import gpuevo
 from gpuevo.engine import driver
 from gpuevo.engine.driver import Limits
 from gpuevo.engine.interrupts import interrupts
+from gpuevo.engine.progress import progress_bar
 
 
 class Climber(NamedTuple):
@@ -88,6 +91,17 @@ def test_progress_goes_to_standard_error(capsys):
     captured = capsys.readouterr()
     assert captured.out == ""
     assert "50 generations" in captured.err
+
+
+@pytest.mark.parametrize("pressed", [False, True])
+def test_a_bar_that_is_still_compiling_shows_that_ctrl_c_was_heard(pressed, capsys):
+    interrupted = threading.Event()
+    with contextlib.suppress(KeyboardInterrupt), progress_bar("evolving", 10, True, interrupted):
+        if pressed:
+            interrupted.set()
+        raise KeyboardInterrupt  # which leaves the bar as it stood
+    shown = capsys.readouterr().err
+    assert ("Ctrl-C again" in shown, "compiling" in shown) == (pressed, not pressed)
 
 
 @pytest.mark.parametrize(
