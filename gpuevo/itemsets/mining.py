@@ -29,7 +29,6 @@ from gpuevo.itemsets.units import LARGEST_TOTAL, format_utility, sum_by_group
 
 AUTO_SECONDS = 300  # the default time limit of "auto"
 EXACT_SHARE = 0.5  # of that method's time limit, after which exact search gives way to evolution
-SHORT_SECONDS = 5  # half of a shorter limit would pass before evolution had compiled
 FINISHING_SHARE = 0.1  # of the time limit, left for sorting what evolution found
 BEST_UTILITY_SECONDS = 3  # spent on finding the best utility when nothing reaches the threshold
 MAX_TOTAL_LENGTH = 60_000_000  # items in all itemsets together, which is what takes memory and time
@@ -114,11 +113,13 @@ def mine(
     with searching(time_limit, progress, checkpoint, on_start) as search:
         miner = _Miner(query, budget, search)
         if method == "exact":
-            reason = miner.search_or_restore(search.time_limit)
+            reason = miner.search_or_restore(search.time_limit, evolves_next=False)
         elif method == "evolve":
             reason = miner.evolve(options)
         else:
-            reason = miner.search_then_evolve(AUTO_SECONDS if time_limit is None else search.time_limit, options)
+            seconds = EXACT_SHARE * (AUTO_SECONDS if time_limit is None else search.time_limit)
+            if (reason := miner.search_or_restore(seconds, evolves_next=True)) == "time_limit":
+                reason = miner.evolve(options)
         best_utility = 0 if miner.found.size or miner.answer else miner.best_utility(search_again=reason == "proved")
     return miner.result(transactions, reason, best_utility)  # sorting is slow, so the checkpoint is written first
 
@@ -138,16 +139,7 @@ class _Miner:
         self.timeline: list[tuple[float, int]] = [(0.0, 0)]
         self.began = time.perf_counter()
 
-    def search_then_evolve(self, seconds: float, options: EvolutionOptions) -> str:
-        """Search exactly, and evolve if that runs out of time: within a short limit, only if it has found nothing."""
-        short = seconds < SHORT_SECONDS and self.search.checkpoint is None  # with one, later calls add to the time
-        reason = self.search_or_restore(seconds if short else EXACT_SHARE * seconds)
-        if reason != "time_limit" or (short and self.found.size):
-            return reason
-        self._store_exact(reason)
-        return self.evolve(options)
-
-    def search_or_restore(self, seconds: float) -> str:
+    def search_or_restore(self, seconds: float, evolves_next: bool) -> str:
         """Search exactly, unless the checkpoint holds how that ended."""
         checkpoint = self.search.checkpoint
         if checkpoint is not None and "exact" in checkpoint.entries:
@@ -157,8 +149,10 @@ class _Miner:
             if "evolution" not in checkpoint.entries:
                 checkpoint.announce_resume(0)
             return reason
-        if (reason := self.search_exactly(seconds)) == "proved":
-            self._store_exact(reason)
+        reason = self.search_exactly(seconds)
+        if checkpoint is not None and (reason == "proved" or (reason == "time_limit" and evolves_next)):
+            checkpoint.store("finds", self.found)
+            checkpoint.entries["exact"] = _ExactOutcome(reason, self.max_count, self.truncated)._asdict()
         return reason
 
     def search_exactly(self, seconds: float) -> str:
@@ -218,12 +212,6 @@ class _Miner:
             bound = format_utility(self.complete_from - 1, transactions.decimals, ",")
             note += f"; exact search proved that none is missing above {bound}"
         return Itemsets.of(found, transactions, proved and not self.truncated, note, best_utility, self.timeline)
-
-    def _store_exact(self, reason: str) -> None:
-        """Note in the checkpoint, if there is one, that exact search is over."""
-        if (checkpoint := self.search.checkpoint) is not None:
-            checkpoint.store("finds", self.found)
-            checkpoint.entries["exact"] = _ExactOutcome(reason, self.max_count, self.truncated)._asdict()
 
     def _search_top_k(self, deadline: float, advance: Advance) -> str:
         """Find the `max_count` best."""

@@ -11,14 +11,13 @@ from hypothesis import strategies as st
 from samples import as_dict, every_itemset, public, random_baskets, some_threshold
 
 import gpuevo
-from gpuevo.itemsets import Transactions, mining
+from gpuevo.itemsets import Transactions
 from gpuevo.itemsets.arrays import ItemsetArrays
 from gpuevo.itemsets.constraints import Constraints
 from gpuevo.itemsets.deferred import DeferredItemsets
 from gpuevo.itemsets.exact import projections
 from gpuevo.itemsets.exact.collecting import Collector
 from gpuevo.itemsets.index import CoverIndex
-from gpuevo.itemsets.seeding import first_itemsets
 
 seeds = st.integers(0, 10_000)
 VALUES = {
@@ -111,22 +110,6 @@ def test_fewer_are_kept_of_long_itemsets(monkeypatch):
 def test_a_time_limit_gives_an_incomplete_answer():
     found = gpuevo.mine_itemsets(random_baskets(0), min_utility=1, method="exact", time_limit=0)
     assert (found.complete, found.note) == (False, "the time limit was reached")
-
-
-@pytest.mark.parametrize(("time_limit", "finds", "evolves"), [(4, True, False), (4, False, True), (6, True, True)])
-def test_auto_spends_a_short_limit_on_compiling_only_if_it_has_no_answer(time_limit, finds, evolves, monkeypatch):
-    given, evolved = [], []
-
-    def run_out_of_time(miner, seconds):
-        given.append(seconds)
-        if finds:
-            miner.found = first_itemsets(miner.query.constraints, 1)
-        return "time_limit"
-
-    monkeypatch.setattr(mining._Miner, "search_exactly", run_out_of_time)
-    monkeypatch.setattr(mining._Miner, "evolve", lambda *_: evolved.append(True) or "time_limit")
-    gpuevo.mine_itemsets(random_baskets(0), min_utility=1, time_limit=time_limit)
-    assert (given, bool(evolved)) == ([4 if time_limit == 4 else 3], evolves)
 
 
 @pytest.mark.parametrize(
